@@ -1,0 +1,1 @@
+"""Examples: reading them from tables, splitting them and turning them into numbers."""

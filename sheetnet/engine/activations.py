@@ -1,0 +1,88 @@
+"""Activations: how a neuron's sum z becomes its output a, and how an error signal passes back through."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from math import inf
+
+import numpy as np
+
+from sheetnet.engine.quantities import SLOPE
+from sheetnet.engine.tape import Constant, Quantity, Tape, Tensor, over_neurons
+
+LEAK = Constant("leak", "leak", "Slope of leaky ReLU below zero", 0.01)
+
+PEAK = Quantity("top{l}", "The largest z, taken off so that exp cannot overflow", "forward", "layer", 11)
+EXPONENTIAL = Quantity("e{n}", "Exponential for {neuron}", "forward", "neuron", 12)
+EXPONENTIAL_SUM = Quantity("total{l}", "Sum of the exponentials", "forward", "layer", 13)
+SHARED_SIGNAL = Quantity("shared{l}", "The part of the signal that all neurons share", "backward", "layer", 5)
+
+# Spreadsheets give an error for EXP above 709. The sigmoid is 1E-304 here, so nothing is lost.
+SIGMOID_FLOOR = -700.0
+
+Backward = Callable[[Tensor, Tensor, Tensor, Tape], Tensor]
+
+
+@dataclass(frozen=True)
+class Activation:
+    name: str
+    # (z, tape) -> a
+    apply: Callable[[Tensor, Tape], Tensor]
+    # (∂L/∂a, z, a, tape) -> ∂L/∂z
+    backward: Backward
+    lowest: float = -inf
+    highest: float = inf
+    # Random starting weights have the variance gain / inputs.
+    gain: float = 1.0
+    has_kink: bool = False
+    constants: tuple[Constant, ...] = ()
+
+
+def _times(slope: Callable[[Tensor, Tensor, Tape], Tensor]) -> Backward:
+    """The chain rule for an activation that treats each neuron on its own."""
+    return lambda signal, z, a, tape: signal * tape.note(SLOPE, slope(z, a, tape))
+
+
+def softmax_parts(z: Tensor, tape: Tape) -> tuple[Tensor, Tensor, Tensor]:
+    peak = tape.note(PEAK, np.maximum.reduce(z, axis=-2, keepdims=True))
+    exponentials = tape.note(EXPONENTIAL, np.exp(z - peak))
+    return peak, exponentials, tape.note(EXPONENTIAL_SUM, over_neurons(exponentials))
+
+
+def _softmax(z: Tensor, tape: Tape) -> Tensor:
+    _, exponentials, total = softmax_parts(z, tape)
+    return exponentials / total
+
+
+def _softmax_backward(signal: Tensor, z: Tensor, a: Tensor, tape: Tape) -> Tensor:
+    """∂aᵢ/∂zⱼ = aᵢ·([i = j] − aⱼ), summed over i."""
+    return a * (signal - tape.note(SHARED_SIGNAL, over_neurons(signal * a)))
+
+
+LINEAR = Activation("linear", lambda z, tape: z, lambda signal, z, a, tape: signal)
+SIGMOID = Activation(
+    "sigmoid",
+    lambda z, tape: np.reciprocal(1.0 + np.exp(-np.maximum(z, SIGMOID_FLOOR))),
+    _times(lambda z, a, tape: a * (1.0 - a)),
+    lowest=0,
+    highest=1,
+)
+TANH = Activation("tanh", lambda z, tape: np.tanh(z), _times(lambda z, a, tape: 1.0 - a * a), lowest=-1, highest=1)
+RELU = Activation(
+    "relu",
+    lambda z, tape: np.maximum(z, 0.0),
+    _times(lambda z, a, tape: np.where(z > 0.0, 1.0, 0.0)),
+    lowest=0,
+    gain=2,
+    has_kink=True,
+)
+LEAKY_RELU = Activation(
+    "leaky_relu",
+    lambda z, tape: np.where(z > 0.0, z, tape[LEAK] * z),
+    _times(lambda z, a, tape: np.where(z > 0.0, 1.0, tape[LEAK])),
+    gain=2,
+    has_kink=True,
+    constants=(LEAK,),
+)
+SOFTMAX = Activation("softmax", _softmax, _softmax_backward, lowest=0, highest=1)
+
+ACTIVATIONS = {each.name: each for each in (LINEAR, SIGMOID, TANH, RELU, LEAKY_RELU, SOFTMAX)}

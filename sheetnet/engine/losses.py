@@ -1,0 +1,65 @@
+"""Losses: how wrong one example's outputs are. Each loss owns the error signal that starts the backward pass."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from sheetnet.engine.activations import SOFTMAX, Activation, softmax_parts
+from sheetnet.engine.quantities import ERROR, OUTPUT_SIGNAL
+from sheetnet.engine.tape import Tape, Tensor, over_neurons
+
+
+class Loss(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def description(self) -> str: ...
+
+    def value(self, activation: Activation, z: Tensor, a: Tensor, y: Tensor, tape: Tape) -> Tensor:
+        """Each example's loss, summed over its outputs."""
+
+    def delta(self, activation: Activation, z: Tensor, a: Tensor, y: Tensor, tape: Tape) -> Tensor:
+        """∂L/∂z of the output layer."""
+
+
+@dataclass(frozen=True)
+class SquaredError:
+    name: str
+    description: str
+    factor: float
+
+    def value(self, activation: Activation, z: Tensor, a: Tensor, y: Tensor, tape: Tape) -> Tensor:
+        error = tape.note(ERROR, a - y)
+        return self.factor * over_neurons(error * error)
+
+    def delta(self, activation: Activation, z: Tensor, a: Tensor, y: Tensor, tape: Tape) -> Tensor:
+        signal = tape.note(OUTPUT_SIGNAL, 2 * self.factor * tape.note(ERROR, a - y))
+        return activation.backward(signal, z, a, tape)
+
+
+class CrossEntropy:
+    """Computed from z, not from a: ln(1 − a) is lost to rounding once a sigmoid saturates."""
+
+    name = "cross_entropy"
+    description = "Cross-entropy: −ln of the probability given to the right answer"
+
+    def value(self, activation: Activation, z: Tensor, a: Tensor, y: Tensor, tape: Tape) -> Tensor:
+        if activation is SOFTMAX:
+            peak, _, total = softmax_parts(z, tape)
+            return np.log(total) + (peak - over_neurons(y * z))
+        return over_neurons(np.maximum(z, 0.0) - z * y + np.log(1.0 + np.exp(-np.abs(z))))
+
+    def delta(self, activation: Activation, z: Tensor, a: Tensor, y: Tensor, tape: Tape) -> Tensor:
+        # The activation's slope cancels against the logarithm's.
+        return a - y
+
+
+CROSS_ENTROPY = CrossEntropy()
+_ALL: tuple[Loss, ...] = (
+    SquaredError("squared_error", "Squared error: (a − y)²", 1.0),
+    SquaredError("half_squared_error", "Half squared error: ½·(a − y)²", 0.5),
+    CROSS_ENTROPY,
+)
+LOSSES = {each.name: each for each in _ALL}

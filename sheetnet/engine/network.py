@@ -1,0 +1,99 @@
+"""The shape of a network, and where each weight stands in the one flat list that holds them all."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from math import isinf
+from typing import NamedTuple
+
+import numpy as np
+
+from sheetnet.engine.activations import Activation
+from sheetnet.engine.aggregations import SUM_OF_PRODUCTS, Aggregation
+from sheetnet.engine.losses import CROSS_ENTROPY, Loss
+from sheetnet.engine.tape import Tensor
+
+# A layer's weights, a row for each neuron, and its column of biases if it has any.
+LayerWeights = tuple[Tensor, Tensor | None]
+
+
+@dataclass(frozen=True)
+class Layer:
+    inputs: int
+    size: int
+    activation: Activation
+    aggregation: Aggregation = SUM_OF_PRODUCTS
+    has_bias: bool = True
+    trains_bias: bool = True
+
+
+class Parameter(NamedTuple):
+    """One weight, or one bias if it has no source."""
+
+    layer: int
+    neuron: int
+    source: int | None
+
+
+@dataclass(frozen=True)
+class Network:
+    layers: tuple[Layer, ...]
+    loss: Loss
+    # Whether a batch's cost is the mean of its examples' losses, or their sum.
+    averages: bool = True
+
+    @cached_property
+    def parameters(self) -> list[Parameter]:
+        """Layer by layer, weights then biases. Frozen biases come last, so the trained ones are a prefix."""
+        trained: list[Parameter] = []
+        frozen: list[Parameter] = []
+        for at, layer in enumerate(self.layers):
+            trained += [Parameter(at, n, source) for n in range(layer.size) for source in range(layer.inputs)]
+            if layer.has_bias:
+                (trained if layer.trains_bias else frozen).extend(Parameter(at, n, None) for n in range(layer.size))
+        return trained + frozen
+
+    @cached_property
+    def positions(self) -> dict[Parameter, int]:
+        return {parameter: position for position, parameter in enumerate(self.parameters)}
+
+    @cached_property
+    def trained_count(self) -> int:
+        return sum(layer.size * (layer.inputs + (layer.has_bias and layer.trains_bias)) for layer in self.layers)
+
+    @property
+    def last(self) -> int:
+        """The index of the output layer."""
+        return len(self.layers) - 1
+
+    @property
+    def can_overflow(self) -> bool:
+        """Whether one step can take the cost from below 1E+30 past the largest float, or divide by zero."""
+        if any(layer.aggregation is not SUM_OF_PRODUCTS for layer in self.layers):
+            return True
+        degree = sum(isinf(layer.activation.highest) for layer in self.layers)
+        return degree * (1 if self.loss is CROSS_ENTROPY else 2) > 6
+
+    def unpack(self, flat: Tensor) -> list[LayerWeights]:
+        """Views of each layer's part of the flat list, which is the last axis."""
+        leading = flat.shape[:-1]
+
+        def part(first: Parameter, rows: int, columns: int) -> Tensor:
+            start = self.positions[first]
+            return flat[..., start : start + rows * columns].reshape(*leading, rows, columns)
+
+        return [
+            (
+                part(Parameter(at, 0, 0), layer.size, layer.inputs),
+                part(Parameter(at, 0, None), layer.size, 1) if layer.has_bias else None,
+            )
+            for at, layer in enumerate(self.layers)
+        ]
+
+    def pack(self, weights: Sequence[Tensor], biases: Sequence[Tensor | None]) -> Tensor:
+        flat = np.zeros(len(self.parameters))
+        for (w, b), given_w, given_b in zip(self.unpack(flat), weights, biases, strict=True):
+            w[:] = given_w
+            if b is not None:
+                b[:, 0] = given_b
+        return flat

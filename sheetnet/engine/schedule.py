@@ -1,0 +1,78 @@
+"""Which examples each iteration sees."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from sheetnet.engine.tape import Tensor
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """N iterations make N updates and N + 1 batches: the last batch only prices the final weights."""
+
+    examples: int
+    batch_size: int
+    iterations: int
+    shuffles: bool = False
+    seed: int = 0
+
+    @property
+    def batches_per_epoch(self) -> int:
+        return -(-self.examples // self.batch_size)
+
+    @property
+    def is_batched(self) -> bool:
+        return self.batch_size < self.examples
+
+    @property
+    def whole_epochs(self) -> int:
+        return self.iterations // self.batches_per_epoch
+
+    @property
+    def judges_epochs(self) -> bool:
+        """Batch costs are noisy, so runs are compared by epoch wherever there are two to compare."""
+        return self.is_batched and self.whole_epochs >= 2
+
+    @property
+    def rows(self) -> int:
+        """How many examples all the batches hold together."""
+        epochs, batches = divmod(self.iterations + 1, self.batches_per_epoch)
+        return epochs * self.examples + batches * self.batch_size
+
+    @cached_property
+    def epochs(self) -> Tensor:
+        """Each iteration's epoch, from 0."""
+        return np.arange(self.iterations + 1) // self.batches_per_epoch
+
+    @cached_property
+    def sizes(self) -> Tensor:
+        done = np.arange(self.iterations + 1) % self.batches_per_epoch * self.batch_size
+        return np.minimum(self.batch_size, self.examples - done)
+
+    @cached_property
+    def members(self) -> Tensor:
+        """Each iteration's examples, a row each. A short batch is padded with example 0."""
+        shape = (self.iterations + 1, self.batch_size)
+        if not self.is_batched:
+            return np.broadcast_to(np.arange(self.examples), shape)
+        epochs = int(self.epochs[-1]) + 1
+        order = np.zeros((epochs, self.batches_per_epoch * self.batch_size), np.int32)
+        if self.shuffles:
+            # RandomState's stream is frozen, so a seed means the same under every NumPy.
+            draws = np.random.RandomState([self.seed, 1]).random_sample((epochs, self.examples))
+            order[:, : self.examples] = draws.argsort(axis=1)
+        else:
+            order[:, : self.examples] = np.arange(self.examples)
+        return order.reshape(-1, self.batch_size)[: shape[0]]
+
+    def is_member(self, iterations: slice = slice(None)) -> Tensor:
+        """False where `members` is padding."""
+        return np.arange(self.batch_size) < self.sizes[iterations, None]
+
+    def so_far_in_epoch(self, amounts: Tensor, first: int = 0) -> Tensor:
+        """Running totals down the first axis that start again with each epoch. `first` must start one."""
+        totals = np.cumsum(amounts, axis=0)
+        starts = (self.epochs[first : first + len(amounts)] * self.batches_per_epoch) - first
+        return totals - (totals - amounts)[starts]

@@ -1,0 +1,88 @@
+"""One training step: forward pass, cost, backward pass and update.
+
+    forward     z = w·x + b,  a = f(z)                      layer by layer, each a being the next x
+    cost        C = mean (or sum) of the examples' losses L
+    backward    δ = ∂L/∂a · f′(z),  ∂L/∂w = δ·x,  ∂L/∂b = δ,  ∂L/∂x = Σ δ·w
+    update      w ← w − η·∂C/∂w
+
+On floats, with the runs on a leading axis, this trains. On symbols it yields every formula of a workbook.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from sheetnet.engine import quantities as q
+from sheetnet.engine.activations import LINEAR
+from sheetnet.engine.network import LayerWeights, Network
+from sheetnet.engine.optimizers import Optimizer, State
+from sheetnet.engine.tape import Tape, Tensor
+
+# What a layer received, combined and gave out: x, z and a.
+LayerPass = tuple[Tensor, Tensor, Tensor]
+
+
+def forward(network: Network, weights: Sequence[LayerWeights], x: Tensor, tape: Tape) -> list[LayerPass]:
+    passes = []
+    for at, layer in enumerate(network.layers):
+        here = tape.at(at)
+        w, b = weights[at]
+        z = layer.aggregation.combine(w, x, here)
+        # A linear neuron's sum is its output, so it needs only the one name.
+        z = here.note(q.OUTPUT if layer.activation is LINEAR else q.SUM, z if b is None else z + b)
+        a = here.note(q.OUTPUT, layer.activation.apply(z, here))
+        passes.append((x, z, a))
+        x = a
+    return passes
+
+
+def losses(network: Network, z: Tensor, a: Tensor, y: Tensor, tape: Tape) -> Tensor:
+    here = tape.at(network.last)
+    return here.note(q.LOSS, network.loss.value(network.layers[-1].activation, z, a, y, here))
+
+
+def cost(network: Network, example_losses: Tensor, count: Any, tape: Tape) -> Tensor:
+    total = tape.total(example_losses)
+    return tape.note(q.COST, total / count if network.averages else total)
+
+
+def predicted_class(a: Tensor, tape: Tape) -> Tensor:
+    """With one output, 1 above 0.5 and otherwise 0. With several, the number of the largest."""
+    return np.where(a > 0.5, 1.0, 0.0) if a.shape[-2] == 1 else tape.largest(a)
+
+
+def is_right(network: Network, a: Tensor, y: Tensor, tape: Tape) -> Tensor:
+    here = tape.at(network.last)
+    predicted = here.note(q.PREDICTED, predicted_class(a, here))
+    truth = y if y.shape[-2] == 1 else here.largest(y)
+    return here.note(q.RIGHT, np.where(predicted == truth, 1.0, 0.0))
+
+
+def backward(
+    network: Network, weights: Sequence[LayerWeights], passes: Sequence[LayerPass], y: Tensor, count: Any, tape: Tape
+) -> Tensor:
+    """The gradient of the cost, in the order of the network's trained parameters."""
+    _, z, a = passes[-1]
+    delta = network.loss.delta(network.layers[-1].activation, z, a, y, tape.at(network.last))
+    flat = (*z.shape[:-2], -1)
+    totals = []
+    for at in range(network.last, -1, -1):
+        layer, here, w, x = network.layers[at], tape.at(at), weights[at][0], passes[at][0]
+        delta = here.note(q.DELTA, delta)
+        if layer.has_bias and layer.trains_bias:
+            totals.append(here.total(delta))
+        totals.append(layer.aggregation.weight_gradient(delta, w, x, here).reshape(flat))
+        if at:
+            below, (_, z, a) = tape.at(at - 1), passes[at - 1]
+            signal = below.note(q.OUTPUT_SIGNAL, layer.aggregation.input_signal(delta, w, x, here))
+            delta = network.layers[at - 1].activation.backward(signal, z, a, below)
+    total = np.concatenate(totals[::-1], axis=-1)
+    return tape.note(q.GRADIENT, total / count if network.averages and count != 1 else total)
+
+
+def update(
+    optimizer: Optimizer, w: Tensor, rate: Tensor, gradient: Tensor, state: State, tape: Tape
+) -> tuple[Tensor, State]:
+    change, state = optimizer.move(rate, gradient, state, tape)
+    return tape.note(q.NEXT_WEIGHT, w - change), state

@@ -1,0 +1,161 @@
+"""The training loop. Runs that share a network and an optimiser train together, on a leading axis."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from sheetnet import progress
+from sheetnet.engine import step
+from sheetnet.engine.network import Network
+from sheetnet.engine.optimizers import Optimizer, State
+from sheetnet.engine.schedule import Schedule
+from sheetnet.engine.tape import Tape, Tensor
+
+# Costs and stops are worked out for a stretch of iterations at once, which halves the work in the inner loop.
+_STRETCH_ITERATIONS = 500
+_STRETCH_VALUES = 100_000
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    network: Network
+    optimizer: Optimizer
+    learning_rate: float
+    start: Tensor
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """What all runs share. Inputs and targets have a column for each example."""
+
+    inputs: Tensor
+    targets: Tensor
+    schedule: Schedule
+    constants: Mapping[str, float]
+    has_classes: bool = False
+    stop_above_cost: float = 1e30
+    stop_at_accuracy: float | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Course:
+    """How one run went. Each array has a row for every iteration, 0 to N."""
+
+    weights: Tensor
+    state: State
+    # The learning rate in force: 0 from the stop on.
+    rates: Tensor
+    costs: Tensor
+    # How many of the batch's examples were classed rightly.
+    right: Tensor
+    stopped_at: int | None
+
+
+def train_runs(problem: Problem, runs: Sequence[Run]) -> list[Course]:
+    groups: dict[tuple[Network, Optimizer], list[Run]] = {}
+    for run in runs:
+        groups.setdefault((run.network, run.optimizer), []).append(run)
+    courses: dict[Run, Course] = {}
+    # A diverging run may overflow. That stops it, and its verdict says so.
+    with np.errstate(all="ignore"):
+        for group in groups.values():
+            trainer = _Trainer(problem, group)
+            for share in trainer.train():
+                progress.report("Training", (len(courses) + share * len(group)) / len(runs))
+            courses.update({run: trainer.course(at) for at, run in enumerate(group)})
+    return [courses[run] for run in runs]
+
+
+class _Trainer:
+    def __init__(self, problem: Problem, runs: Sequence[Run]) -> None:
+        self.problem, self.network, self.optimizer = problem, runs[0].network, runs[0].optimizer
+        self.tape = Tape(problem.constants)
+        self.rows = rows = problem.schedule.iterations + 1
+        # Row n holds what iteration n starts from, so there is one more row than is shown.
+        self.weights = np.empty((rows + 1, len(runs), len(self.network.parameters)))
+        self.weights[0] = [run.start for run in runs]
+        self.state = tuple(
+            np.full((rows + 1, len(runs), self.network.trained_count if kept.extent == "weight" else 1), float(start))
+            for kept, start in self.optimizer.memory
+        )
+        self.rates = np.tile([[float(run.learning_rate)] for run in runs], (rows, 1, 1))
+        self.costs = np.empty((rows, len(runs)))
+        self.right = np.zeros((rows, len(runs)))
+        self.stops = np.full(len(runs), rows)
+
+    def train(self) -> Iterator[float]:
+        """Yields the share done after each stretch."""
+        per_iteration = self.problem.schedule.batch_size * len(self.stops) * self.network.layers[-1].size
+        length = min(max(_STRETCH_VALUES // per_iteration, 1), _STRETCH_ITERATIONS)
+        for first in range(0, self.rows, length):
+            stretch = slice(first, min(first + length, self.rows))
+            self._advance(stretch)
+            while (earliest := self._stop_runs(stretch)) is not None:
+                self._advance(slice(earliest, stretch.stop))
+            yield stretch.stop / self.rows
+
+    def _advance(self, stretch: slice) -> None:
+        network, optimizer, tape, schedule = self.network, self.optimizer, self.tape, self.problem.schedule
+        inputs, targets = (self._batches(table, stretch) for table in (self.problem.inputs, self.problem.targets))
+        sums = np.zeros((len(inputs), len(self.stops), network.layers[-1].size, schedule.batch_size))
+        outputs = np.zeros_like(sums)
+        current = self.weights[stretch.start].copy()
+        layers, trained = network.unpack(current), current[:, : network.trained_count]
+        state = tuple(kept[stretch.start] for kept in self.state)
+        any_stopped = self.stops.min() < self.rows
+
+        for row, count in enumerate(schedule.sizes[stretch].tolist()):
+            n = stretch.start + row
+            x, y, place = inputs[row], targets[row], (row,)
+            if count < schedule.batch_size:
+                x, y, place = x[:, :count], y[:, :count], (row, ..., slice(count))  # type: ignore[assignment]
+            passes = step.forward(network, layers, x, tape)
+            _, sums[place], outputs[place] = passes[-1]
+            gradient = step.backward(network, layers, passes, y, count, tape)
+            moved, state = step.update(optimizer, trained, self.rates[n], gradient, state, tape)
+            if any_stopped:
+                # A rate of 0 is not enough: 0 times an overflowed gradient is not 0.
+                np.copyto(trained, moved, where=self.rates[n] > 0)
+            else:
+                trained[...] = moved
+            self.weights[n + 1] = current
+            for at, latest in enumerate(state):
+                self.state[at][n + 1] = latest
+
+        counted, y = schedule.is_member(stretch)[:, None, None], targets[:, None]
+        losses = np.where(counted, step.losses(network, sums, outputs, y, tape), 0)
+        costs = step.cost(network, losses, schedule.sizes[stretch, None, None], tape)[..., 0]
+        self.costs[stretch] = np.where(np.isnan(costs), np.inf, costs)
+        if self.problem.has_classes:
+            self.right[stretch] = tape.total(counted * step.is_right(network, outputs, y, tape))[..., 0]
+
+    def _batches(self, table: Tensor, stretch: slice) -> Tensor:
+        if self.problem.schedule.is_batched:
+            return np.ascontiguousarray(table[:, self.problem.schedule.members[stretch]].swapaxes(0, 1))
+        return np.broadcast_to(table, (stretch.stop - stretch.start, *table.shape))
+
+    def _stop_runs(self, stretch: slice) -> int | None:
+        """Stop the runs that should have stopped in this stretch. Returns the first iteration to do again."""
+        problem, schedule = self.problem, self.problem.schedule
+        following = self.weights[stretch.start + 1 : stretch.stop + 1]
+        due = (self.costs[stretch] > problem.stop_above_cost) | ~np.isfinite(following).all(axis=-1)
+        if problem.stop_at_accuracy is not None:
+            first = stretch.start - stretch.start % schedule.batches_per_epoch
+            right = schedule.so_far_in_epoch(self.right[first : stretch.stop], first)[stretch.start - first :]
+            due |= right / schedule.examples >= problem.stop_at_accuracy
+        stopping = np.flatnonzero(due.any(axis=0) & (self.stops == self.rows))
+        for run in stopping:
+            self.stops[run] = stretch.start + due[:, run].argmax()
+            self.rates[self.stops[run] :, run] = 0
+        return int(self.stops[stopping].min()) if len(stopping) else None
+
+    def course(self, run: int) -> Course:
+        return Course(
+            self.weights[:-1, run],
+            tuple(kept[1:, run] for kept in self.state),
+            self.rates[:, run, 0],
+            self.costs[:, run],
+            self.right[:, run],
+            int(self.stops[run]) if self.stops[run] < self.rows else None,
+        )

@@ -1,0 +1,22 @@
+"""The one exception that users see, and wording for its messages."""
+
+from collections.abc import Iterable
+
+
+class SheetnetError(ValueError):
+    """Bad input. The message names the cause and, where it can, the cure."""
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """A sentence that offers the nearest right spelling, or else the choices."""
+    from difflib import get_close_matches
+
+    spelling = {choice.casefold(): choice for choice in choices}
+    if nearest := get_close_matches(word.casefold()[:100], spelling, n=1):
+        return f"Did you mean {spelling[nearest[0]]!r}?"
+    shown = list(spelling.values())
+    return f"Choose from: {', '.join(shown[:20])}{', ...' if len(shown) > 20 else ''}."
+
+
+def count(number: int, noun: str, plural: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"

@@ -1,0 +1,1 @@
+"""What to train: validated settings, from a file, a template or code."""

@@ -1,0 +1,159 @@
+"""From the [data] section to a dataset."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sheetnet import limits
+from sheetnet.datasets.columns import Column, Examples
+from sheetnet.datasets.dataset import Dataset, split
+from sheetnet.datasets.encoding import fit
+from sheetnet.errors import SheetnetError, count
+from sheetnet.experiment.numbers import matrix
+from sheetnet.experiment.settings import DataSettings, Settings
+
+
+def is_tabular(data: DataSettings) -> bool:
+    """Whether the examples come from a file or a frame, as opposed to inline lists."""
+    return data.file is not None or hasattr(data.inputs, "columns")
+
+
+def gather(data: DataSettings, folder: Path) -> Examples:
+    if not is_tabular(data):
+        if data.label is not None or data.features is not None:
+            raise SheetnetError("label and features in [data] name the columns of a file, but no file is given.")
+        return _inline(data)
+    if data.file is not None and (data.inputs is not None or data.targets is not None):
+        raise SheetnetError("[data] has both a file and inline inputs or targets. Give one or the other.")
+
+    # These import pandas, which inline examples do without.
+    from sheetnet.datasets.reading import examples_from_file, examples_from_frame
+
+    labels = [data.label] if isinstance(data.label, str) else data.label or []
+    if data.file is not None:
+        return examples_from_file(folder / data.file, labels, data.features)
+    return examples_from_frame(data.inputs, labels, data.features, data.targets)
+
+
+def _inline(data: DataSettings) -> Examples:
+    for name in ("inputs", "targets"):
+        if getattr(data, name) is None:
+            raise SheetnetError(f"[data] has no {name}. Give inputs and targets, or a file and its label column.")
+    inputs = matrix(_as_rows(data.inputs), "inputs in [data]", "example")
+    rows = _as_rows(data.targets)
+    if _are_class_names(rows):
+        spelling: dict[str, str] = {}
+        names = [spelling.setdefault(row[0].strip().casefold(), str(row[0]).strip()) for row in rows]
+        labels = [Column("class", np.array(names, object))]
+    else:
+        labels = _named("y", matrix(rows, "targets in [data]", "example"))
+    if len(labels[0].values) != len(inputs):
+        raise SheetnetError(
+            f"[data] has {count(len(inputs), 'row')} of inputs but {count(len(labels[0].values), 'row')} of targets. "
+            "Each example is one row of both, such as inputs = [[1, 2]] and targets = [[3]]."
+        )
+    return Examples(_named("x", inputs), labels, np.arange(1, len(inputs) + 1))
+
+
+def _as_rows(values: Any) -> Any:
+    """A flat list gives one value for each example."""
+    if hasattr(values, "__array__"):
+        values = np.asarray(values)
+        return values[:, None] if values.ndim == 1 else values
+    if isinstance(values, list | tuple) and all(np.isscalar(value) for value in values):
+        return [[value] for value in values]
+    return values
+
+
+def _are_class_names(rows: Any) -> bool:
+    def is_name(row: Any) -> bool:
+        return (
+            isinstance(row, list | tuple | np.ndarray)
+            and len(row) == 1
+            and isinstance(row[0], str)
+            and bool(row[0].strip())
+        )
+
+    return np.iterable(rows) and len(rows) > 0 and all(map(is_name, rows))
+
+
+def _named(stem: str, table: Any) -> list[Column]:
+    width = table.shape[1]
+    return [Column(f"{stem}{at + 1}" if width > 1 else stem, table[:, at]) for at in range(width)]
+
+
+def prepare(examples: Examples, settings: Settings) -> Dataset:
+    """The output layer decides how labels are coded, so the layers must be settled first."""
+    data, output = settings.data, settings.layers[-1]
+    outputs = output.size or (len(output.weights) if isinstance(output.weights, list) else None)
+    has_one_flag = output.activation != "softmax" and outputs != 2
+    if _numbers_name_classes(examples.labels, settings, has_one_flag):
+        (label,) = examples.labels
+        distinct, which = np.unique(label.values, return_inverse=True)
+        names = np.array([f"{value + 0.0:.15G}" for value in distinct], object)
+        examples = replace(examples, labels=[Column(label.name, names[which])])
+
+    strata = _strata(examples.labels, settings)
+    examples, training_rows = split(examples, data.test_fraction or 0, strata, settings.seed)
+    scales = (data.scale or ("standard" if is_tabular(data) else "none")) == "standard"
+    # Scaled targets are often negative, and only a linear output reaches them all.
+    scales_targets = scales and strata is None and output.activation == "linear"
+    target_codings = [fit(label, training_rows, scales_targets, has_one_flag) for label in examples.labels]
+    input_codings = [fit(feature, training_rows, scales) for feature in examples.features]
+
+    classes: tuple[str, ...] = ()
+    if strata is not None:
+        several = tuple(label.name for label in examples.labels)
+        classes = target_codings[0].categories or (several if len(several) > 1 else ("0", "1"))
+    if data.picture and (
+        data.picture[0] * data.picture[1] != len(input_codings) or any(c.categories for c in input_codings)
+    ):
+        raise SheetnetError(
+            f"picture = {list(data.picture)} in [data] needs {data.picture[0] * data.picture[1]} inputs, "
+            f"a number for each pixel, but the examples have {count(len(input_codings), 'input column')}."
+        )
+    return Dataset(examples, training_rows, input_codings, target_codings, classes)
+
+
+def _numbers_name_classes(labels: list[Column], settings: Settings, has_one_flag: bool) -> bool:
+    """Whether a label of numbers, such as 3 and 8, is to be read as class names. 0 and 1 need no coding."""
+    if len(labels) > 1 or labels[0].is_text or settings.data.task == "regression":
+        return False
+    distinct, activation = set(labels[0].values.tolist()), settings.layers[-1].activation
+    if len(distinct) < 2 or (distinct == {0, 1} and has_one_flag):
+        return False
+    if settings.data.task == "classification":
+        return True
+    are_whole = all(value.is_integer() for value in distinct)
+    is_pair = activation == "sigmoid" and len(distinct) == 2 and is_tabular(settings.data)
+    return are_whole and (activation == "softmax" or is_pair)
+
+
+def _strata(labels: list[Column], settings: Settings) -> Any:
+    """Each example's class, or None for regression."""
+    task, first = settings.data.task, labels[0]
+    if text := [label for label in labels if label.is_text]:
+        distinct = len(set(text[0].values))
+        if len(labels) > 1 or task == "regression":
+            why = "it must be the only label" if len(labels) > 1 else 'it cannot be used with task = "regression"'
+            raise SheetnetError(f"The label {text[0].name!r} is text, which names classes, so {why}.")
+        if not 2 <= distinct <= limits.CLASSES:
+            raise SheetnetError(
+                f"The label {first.name!r} has {count(distinct, 'different value')}, "
+                f"but classification needs from 2 to {limits.CLASSES} classes."
+            )
+        return first.values
+
+    table = np.array([label.values for label in labels])
+    strata = table[0] if len(labels) == 1 else table.argmax(axis=0)
+    are_flags = ((table == 0) | (table == 1)).all() and (len(labels) == 1 or (table.sum(axis=0) == 1).all())
+    is_asked = task == "classification" or settings.training.stop_at_accuracy is not None
+    is_evident = settings.layers[-1].activation in ("sigmoid", "softmax") and strata.min() < strata.max()
+    if are_flags and task != "regression" and (is_asked or is_evident):
+        return strata
+    if is_asked:
+        asker = 'task = "classification"' if task == "classification" else "stop_at_accuracy"
+        raise SheetnetError(f"{asker} needs classes: text labels, targets of 0 and 1, or rows with a single 1.")
+    return None

@@ -1,0 +1,115 @@
+"""Make an experiment from a template, a file or Python objects."""
+
+import os
+import tomllib
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sheetnet import limits
+from sheetnet.errors import SheetnetError, suggest
+from sheetnet.experiment.catalogue import TEMPLATES, template_path
+from sheetnet.experiment.data import gather
+from sheetnet.experiment.experiment import Experiment, assemble
+from sheetnet.experiment.settings import SECTIONS, parse
+from sheetnet.files import read_bytes
+
+Document = dict[str, Any]
+
+
+def load(name_or_path: str | os.PathLike[str], **changes: Any) -> Experiment:
+    """A template by its name, or a .toml file. `changes` replace its settings: `load("xor", iterations=50)`."""
+    path = locate(name_or_path)
+    try:
+        return from_document(with_changes(read_document(path), changes), path.parent)
+    except SheetnetError as error:
+        raise SheetnetError(f"{name_or_path}: {error}") from None
+
+
+def create(inputs: Any, targets: Any = None, **settings: Any) -> Experiment:
+    """An experiment from arrays, or from a frame or a data file and its `label` column.
+
+    `settings` are the experiment file's keys, without their sections. What is left out is chosen for you.
+    """
+    data = {"file": os.fspath(inputs)} if isinstance(inputs, str | os.PathLike) else {"inputs": inputs}
+    return from_document(with_changes({"data": {**data, "targets": targets}}, settings), Path())
+
+
+def locate(name_or_path: str | os.PathLike[str]) -> Path:
+    if name_or_path in TEMPLATES:
+        return template_path(str(name_or_path))
+    path = Path(name_or_path)
+    if path.suffix.lower() in (".csv", ".tsv", ".xlsx", ".json"):
+        raise SheetnetError(
+            f"{path} is not an experiment. Give a template's name or a .toml file; "
+            "to train on a table, use --data FILE --label COLUMN."
+        )
+    if not os.path.lexists(path) and not path.suffix and len(path.parts) <= 1:
+        files = [each.name for each in Path().glob("*.toml")]
+        raise SheetnetError(f"There is no template called {path.name!r}. {suggest(path.name, [*TEMPLATES, *files])}")
+    return path
+
+
+def read_document(path: Path) -> Document:
+    content = read_bytes(path, limits.EXPERIMENT_BYTES)
+    try:
+        return tomllib.loads(content.decode("utf-8-sig"))
+    except UnicodeDecodeError:
+        raise SheetnetError("The file is not UTF-8 text. Save it again with the encoding UTF-8.") from None
+    except RecursionError:
+        raise SheetnetError("The file is not valid TOML: its brackets are nested too deeply.") from None
+    except ValueError as error:
+        raise SheetnetError(f"The file is not valid TOML: {error}.") from None
+
+
+def from_document(document: Document, folder: Path) -> Experiment:
+    """`folder` is where a data file's name starts from."""
+    settings = parse(document)
+    examples = gather(settings.data, folder)
+    choices: list[str] = []
+    if not settings.layers:
+        from sheetnet.experiment.automatic import choose
+
+        settings, choices = choose(settings, examples)
+    elif settings.hidden is not None:
+        raise SheetnetError("Both hidden and [[layers]] are given. hidden sizes the layers that sheetnet chooses.")
+    return replace(assemble(settings, examples), choices=[*examples.notes, *choices])
+
+
+def with_changes(document: Document, changes: Document) -> Document:
+    """Put each key in its section. A change replaces whatever it would clash with."""
+    if changes:
+        parse(document)
+    document = {key: dict(value) if isinstance(value, dict) else value for key, value in document.items()}
+    homes = {key: section for section in ("data", "training", "") for key in SECTIONS[section].__struct_fields__}
+    for key, value in changes.items():
+        if key not in homes:
+            raise SheetnetError(f"Unknown setting {key!r}. {suggest(key, homes)}")
+        section = document.setdefault(homes[key], {}) if homes[key] else document
+        section[key] = value if key in ("inputs", "targets") else _plain(value)
+    training = document.get("training", {})
+    for key, rival in (("iterations", "epochs"), ("epochs", "iterations"), ("runs", "learning_rates")):
+        if key in changes and rival not in changes:
+            training.pop(rival, None)
+    if "learning_rates" in changes and "runs" not in changes and document.get("runs"):
+        parse(document)
+        document["runs"] = _at_rates(document["runs"], training.pop("learning_rates"))
+    return document
+
+
+def _at_rates(runs: list[Document], rates: list[float]) -> list[Document]:
+    """A rate for each run if the counts agree. Otherwise each kind of run at each rate."""
+    if len(runs) == len(rates):
+        return [{**run, "learning_rate": rate} for run, rate in zip(runs, rates, strict=True)]
+    kinds = {repr({**run, "learning_rate": None}): run for run in runs}
+    return [{**run, "learning_rate": rate} for run in kinds.values() for rate in rates]
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if isinstance(value, dict):
+        return {key: _plain(each) for key, each in value.items()}
+    return [_plain(each) for each in value] if isinstance(value, list | tuple) else value

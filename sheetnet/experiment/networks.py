@@ -1,0 +1,178 @@
+"""From [[layers]] and [[runs]] to networks with their starting weights."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from sheetnet import limits
+from sheetnet.engine.activations import ACTIVATIONS, SIGMOID, SOFTMAX
+from sheetnet.engine.aggregations import AGGREGATIONS, DIVISIONS, PAIR, SUM_OF_PRODUCTS
+from sheetnet.engine.losses import CROSS_ENTROPY, LOSSES
+from sheetnet.engine.network import Layer, Network
+from sheetnet.engine.step import forward
+from sheetnet.engine.tape import Quantity, Tape, Tensor
+from sheetnet.errors import SheetnetError, count
+from sheetnet.experiment.numbers import matrix, vector
+from sheetnet.experiment.settings import LayerSettings, RunSettings, Settings
+
+# A random start is rounded, so that the digits on the sheet are the whole number.
+_START_DECIMALS = 4
+
+
+def shared_network(settings: Settings, inputs: int, outputs: int) -> Network:
+    layers = []
+    for number, given in enumerate(settings.layers, 1):
+        is_last = number == len(settings.layers)
+        size = _size(given, number, outputs if is_last else None, settings.layers[number:])
+        if is_last and size != outputs:
+            raise SheetnetError(
+                f"The last layer has {count(size, 'neuron')}, but the targets need {count(outputs, 'output')}. "
+                "Leave its size out, or give its weights one row for each output."
+            )
+        activation, aggregation = ACTIVATIONS[given.activation], AGGREGATIONS[given.aggregation]
+        layers.append(Layer(inputs, size, activation, aggregation, given.bias is not False, given.train_bias))
+        inputs = size
+    weights = sum(layer.size * (layer.inputs + layer.has_bias) for layer in layers)
+    if weights > limits.WEIGHTS:
+        raise SheetnetError(f"The network has {weights:,} weights, and the limit is {limits.WEIGHTS:,}.")
+    training = settings.training
+    return Network(tuple(layers), LOSSES[training.loss or "squared_error"], training.reduction == "mean")
+
+
+def _size(layer: LayerSettings, number: int, outputs: int | None, following: list[LayerSettings]) -> int:
+    if layer.size:
+        return layer.size
+    if layer.weights is not None:
+        return len(matrix(layer.weights, f"weights in layer {number}", "neuron"))
+    if outputs:
+        return outputs
+    if isinstance(layer.bias, list) and layer.bias:
+        return len(layer.bias)
+    if following[0].weights is not None:
+        return matrix(following[0].weights, f"weights in layer {number + 1}", "neuron").shape[1]
+    raise SheetnetError(f"Layer {number} needs a size, or weights that imply one.")
+
+
+def run_network(shared: Network, run: RunSettings, number: int) -> Network:
+    layers = list(shared.layers)
+    if run.activation:
+        if len(layers) == 1:
+            raise SheetnetError(f"activation in run {number} is for the hidden layers, but the network has none.")
+        layers[:-1] = [replace(layer, activation=ACTIVATIONS[run.activation]) for layer in layers[:-1]]
+    if run.aggregation:
+        layers = [replace(layer, aggregation=AGGREGATIONS[run.aggregation]) for layer in layers]
+    return replace(shared, layers=tuple(layers))
+
+
+def shared_start(settings: Settings, network: Network) -> Tensor:
+    weights, biases = [], []
+    for number, (given, layer) in enumerate(zip(settings.layers, network.layers, strict=True), 1):
+        if given.weights is None:
+            weights.append(_random_weights(layer, settings.seed, number))
+        else:
+            weights.append(_weights(given.weights, layer, f"weights in layer {number}"))
+        biases.append(_biases(given.bias, layer, f"bias in layer {number}"))
+    return network.pack(weights, biases)
+
+
+def _random_weights(layer: Layer, seed: int, number: int) -> Tensor:
+    draws = np.random.RandomState([seed, 0, number]).uniform(-1, 1, (layer.size, layer.inputs))
+    if layer.aggregation is SUM_OF_PRODUCTS:
+        return np.round(draws * np.sqrt(3 * layer.activation.gain / layer.inputs), _START_DECIMALS)
+    # Products and quotients keep their size only when their terms are near 1.
+    return np.round(1 + draws / 4, _START_DECIMALS)
+
+
+def own_start(run: RunSettings, number: int, network: Network, shared: Tensor) -> Tensor:
+    start = shared.copy()
+    for key, given in (("weights", run.weights), ("biases", run.biases)):
+        if given is not None and len(given) != len(network.layers):
+            example = "[[[0.5]]]" if key == "weights" else "[[0.5]]"
+            raise SheetnetError(
+                f"{key} in run {number} has {count(len(given), 'entry', 'entries')}, but needs one for each of the "
+                f"network's {count(len(network.layers), 'layer')}, such as {example} for a single neuron."
+            )
+    for at, (layer, (w, b)) in enumerate(zip(network.layers, network.unpack(start), strict=True)):
+        if run.weights is not None:
+            w[:] = _weights(run.weights[at], layer, f"weights in run {number}, layer {at + 1},")
+        if run.biases is not None and b is not None:
+            b[:, 0] = _biases(run.biases[at], layer, f"biases in run {number}, layer {at + 1},")
+        elif run.biases is not None and not (run.biases[at] is False or run.biases[at] == []):
+            raise SheetnetError(f"Run {number} gives biases for layer {at + 1}, which has none. Put [] in their place.")
+    return start
+
+
+def _weights(given: Any, layer: Layer, name: str) -> Tensor:
+    weights = matrix(given, name, "neuron")
+    if weights.shape != (layer.size, layer.inputs):
+        raise SheetnetError(
+            f"{name} has the wrong shape: {count(len(weights), 'row')} of {weights.shape[1]}, where the layer needs "
+            f"{count(layer.size, 'row')} (one for each neuron) of {layer.inputs} (one for each of its inputs)."
+        )
+    return weights
+
+
+def _biases(given: Any, layer: Layer, name: str) -> Tensor:
+    if isinstance(given, bool):
+        return np.zeros(layer.size)
+    biases = vector([given] * layer.size if isinstance(given, int | float) else given, name)
+    if len(biases) != layer.size:
+        raise SheetnetError(
+            f"{name} has {count(len(biases), 'number')}, but the layer has {count(layer.size, 'neuron')}."
+        )
+    return biases
+
+
+def check_sense(network: Network, targets: Tensor) -> None:
+    for number, layer in enumerate(network.layers, 1):
+        if layer.activation is SOFTMAX and layer.size == 1:
+            raise SheetnetError(
+                f"Layer {number} has softmax on a single neuron, whose output is then always 1. "
+                "Use sigmoid, or two or more neurons."
+            )
+    if network.loss is not CROSS_ENTROPY:
+        return
+    output = network.layers[-1].activation
+    if output not in (SIGMOID, SOFTMAX):
+        raise SheetnetError(
+            f"cross_entropy needs probabilities, so the last layer must be sigmoid or softmax, not {output.name}."
+        )
+    if targets.min() < 0 or targets.max() > 1:
+        worst = targets.min() if targets.min() < 0 else targets.max()
+        raise SheetnetError(
+            f"cross_entropy needs targets from 0 to 1, but one is {worst:g}. "
+            'If the targets name classes, add task = "classification" to [data].'
+        )
+    totals = targets.sum(axis=0)
+    if output is SOFTMAX and (uneven := np.flatnonzero(np.abs(totals - 1) > 1e-9)).size:
+        raise SheetnetError(
+            "cross_entropy after softmax needs each example's targets to add up to 1, "
+            f"but those of example {uneven[0] + 1} add up to {totals[uneven[0]]:.10g}."
+        )
+
+
+def check_divisors(network: Network, start: Tensor, inputs: Tensor, lines: Tensor, tape: Tape, run: int) -> None:
+    if not any(layer.aggregation in DIVISIONS for layer in network.layers):
+        return
+
+    class DivisorWatch(Tape):
+        layer = 0
+
+        def at(self, layer: int) -> "DivisorWatch":
+            self.layer = layer
+            return self
+
+        def note(self, quantity: Quantity, tensor: Tensor) -> Tensor:
+            aggregation = network.layers[self.layer].aggregation
+            if quantity is PAIR and aggregation in DIVISIONS and len(zeros := np.argwhere(tensor[:, 1:] == 0)):
+                neuron, source, example = zeros[0]
+                raise SheetnetError(
+                    f"{aggregation.name} would divide by zero at the start of run {run}: in layer {self.layer + 1}, "
+                    f"neuron {neuron + 1}, the pair of weight and input {source + 2} makes a zero divisor for "
+                    f"the example in row {lines[example]}. Change that weight or input, or the aggregation."
+                )
+            return tensor
+
+    with np.errstate(all="ignore"):
+        forward(network, network.unpack(start), inputs, DivisorWatch(tape.constants))

@@ -1,0 +1,175 @@
+"""The keys of an experiment file, their types and ranges, and the messages for getting one wrong."""
+
+import re
+from typing import Annotated, Any, Literal, get_args
+
+import msgspec
+from msgspec import Meta, Struct, field
+
+from sheetnet import limits
+from sheetnet.engine.activations import ACTIVATIONS
+from sheetnet.engine.aggregations import AGGREGATIONS
+from sheetnet.engine.losses import LOSSES
+from sheetnet.engine.optimizers import OPTIMIZERS
+from sheetnet.errors import SheetnetError, suggest
+
+Rate = Annotated[float, Meta(ge=0, le=limits.LARGEST_RATE)]
+Share = Annotated[float, Meta(ge=0, lt=1)]
+Length = Annotated[int, Meta(ge=1, le=limits.ITERATIONS)]
+Size = Annotated[int, Meta(ge=1, le=limits.NEURONS_PER_LAYER)]
+Text = Annotated[str, Meta(max_length=1_000)]
+Scale = Literal["standard", "none"]
+Task = Literal["classification", "regression"]
+Reduction = Literal["mean", "sum"]
+
+
+class DataSettings(Struct, forbid_unknown_fields=True):
+    inputs: Any = None
+    targets: Any = None
+    file: str | None = None
+    label: str | list[str] | None = None
+    features: list[str] | None = None
+    test_fraction: Share | None = None
+    scale: str | None = None
+    task: str | None = None
+    picture: tuple[Size, Size] | None = None
+
+
+class LayerSettings(Struct, forbid_unknown_fields=True):
+    size: Size | None = None
+    activation: str = "linear"
+    aggregation: str = "sum_of_products"
+    weights: Any = None
+    bias: Any = True
+    train_bias: bool = True
+
+
+class TrainingSettings(Struct, forbid_unknown_fields=True):
+    learning_rates: Annotated[list[Rate], Meta(min_length=1, max_length=limits.RUNS)] | None = None
+    iterations: Length | None = None
+    epochs: Length | None = None
+    loss: str | None = None
+    reduction: str = "mean"
+    batch_size: Annotated[int, Meta(ge=1)] | None = None
+    shuffle: bool | None = None
+    optimizer: str | None = None
+    stop_at_accuracy: Annotated[float, Meta(gt=0, le=1)] | None = None
+    # The engine's constants, by their names.
+    leak: Share | None = None
+    momentum: Share | None = None
+    rmsprop_decay: Share | None = None
+    adam_beta1: Share | None = None
+    adam_beta2: Share | None = None
+    epsilon: Annotated[float, Meta(ge=1e-30, le=1)] | None = None
+
+
+class RunSettings(Struct, forbid_unknown_fields=True):
+    learning_rate: Rate | None = None
+    weights: list[Any] | None = None
+    biases: list[Any] | None = None
+    optimizer: str | None = None
+    activation: str | None = None
+    aggregation: str | None = None
+
+
+class Settings(Struct, forbid_unknown_fields=True):
+    data: DataSettings
+    title: Text = ""
+    lesson: Text = ""
+    credit: Text = ""
+    seed: Annotated[int, Meta(ge=0, lt=2**32)] = 0
+    layers: Annotated[list[LayerSettings], Meta(max_length=limits.LAYERS)] = field(default_factory=list)
+    # In place of layers: the sizes of the hidden layers, with all else chosen to suit the data.
+    hidden: Annotated[list[Size], Meta(max_length=limits.LAYERS - 1)] | None = None
+    training: TrainingSettings = field(default_factory=TrainingSettings)
+    runs: Annotated[list[RunSettings], Meta(max_length=limits.RUNS)] = field(default_factory=list)
+
+
+SECTIONS: dict[str, type[Struct]] = {
+    "": Settings,
+    "data": DataSettings,
+    "layers": LayerSettings,
+    "training": TrainingSettings,
+    "runs": RunSettings,
+}
+_CHOICES = {
+    "activation": tuple(ACTIVATIONS),
+    "aggregation": tuple(AGGREGATIONS),
+    "loss": tuple(LOSSES),
+    "optimizer": tuple(OPTIMIZERS),
+    "reduction": get_args(Reduction),
+    "scale": get_args(Scale),
+    "task": get_args(Task),
+}
+_PLAIN_WORDS = [
+    (r" \| null", ""),
+    (r"`array` of length", "a list of length"),
+    (r"`str` of length", "text of length"),
+    (r"`float`", "a number"),
+    (r"`int`", "a whole number"),
+    (r"`bool`", "true or false"),
+    (r"`str`", "text"),
+    (r"`array`", "a list"),
+    (r"`object`", "a table"),
+    (r"`str \| array`", "text or a list"),
+    (r", got .*", ""),
+    (r">= (\S+)", r"of \1 or more"),
+    (r"<= (\S+)", r"of at most \1"),
+    (r"< ", "below "),
+    (r"> ", "above "),
+    (r"length of", "length"),
+    (r"\.0\b", ""),
+]
+
+
+def parse(document: dict[str, Any]) -> Settings:
+    try:
+        settings = msgspec.convert(document, Settings)
+    except msgspec.ValidationError as error:
+        raise SheetnetError(_explain(str(error), document)) from None
+    places: list[tuple[str, Struct]] = [("[data]", settings.data), ("[training]", settings.training)]
+    places += [(f"layer {n}", layer) for n, layer in enumerate(settings.layers, 1)]
+    places += [(f"run {n}", run) for n, run in enumerate(settings.runs, 1)]
+    for place, section in places:
+        for key, choices in _CHOICES.items():
+            if (name := getattr(section, key, None)) is not None and name not in choices:
+                raise SheetnetError(f"Unknown {key} {name!r} in {place}. {suggest(name, choices)}")
+    return settings
+
+
+def _explain(problem: str, document: dict[str, Any]) -> str:
+    """Reword msgspec's message, such as "Expected `float` >= 0.0 - at `$.training.learning_rates[1]`"."""
+    match = re.fullmatch(r"(.*?)(?: - at `\$([\w.\[\]]*)`)?", problem, re.DOTALL)
+    assert match
+    complaint, path = match[1], [int(part) if part.isdigit() else part for part in re.findall(r"\w+", match[2] or "")]
+    section = str(path[0]) if path and path[0] in SECTIONS else ""
+    numbered = len(path) > 1 and isinstance(path[1], int)
+    place = f" in {section[:-1]} {int(path[1]) + 1}" if numbered else f" in [{section}]" if section else ""
+
+    if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", complaint, re.DOTALL):
+        key, keys = unknown[1], SECTIONS[section].__struct_fields__
+        homes = [name for name, struct in SECTIONS.items() if key in struct.__struct_fields__]
+        advice = suggest(key, keys)
+        if homes and not advice.startswith(f"Did you mean '{key}"):
+            advice = f"It belongs {f'under {_heading(homes[0])}' if homes[0] else 'at the top, before any [section]'}."
+        return f"Unknown key {key!r}{place}. {advice}"
+    if "missing required field" in complaint:
+        return "The [data] section is missing: it gives inputs and targets, or a file and its label column."
+    if path == [section] and "`object`" in complaint:
+        return f"{section} must be written as {_heading(section)}, with its keys on the lines below."
+
+    value: Any = document
+    for part in path:
+        value = value[part]
+    for pattern, words in _PLAIN_WORDS:
+        complaint = re.sub(pattern, words, complaint)
+    key = next((part for part in reversed(path) if isinstance(part, str)), "the file")
+    shown = f"{len(value)} entries" if isinstance(value, list) and len(value) > 5 else f"{value!r:.60}"
+    negative = " (it cannot be negative)" if isinstance(value, int | float) and value < 0 else ""
+    return (
+        f"{key}{place if key != section else ''}: {complaint[0].lower()}{complaint[1:]}, but found {shown}{negative}."
+    )
+
+
+def _heading(section: str) -> str:
+    return f"[[{section}]]" if section in ("layers", "runs") else f"[{section}]"

@@ -1,0 +1,73 @@
+"""Reading and writing users' files, so that a failure names its cause and loses nothing."""
+
+import os
+import stat
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from sheetnet.errors import SheetnetError
+
+
+@contextmanager
+def explaining(action: str, path: Path) -> Iterator[None]:
+    """Turn the system's refusal into a message such as "Cannot read x.csv: No such file"."""
+    try:
+        yield
+    except OSError as error:
+        locked = isinstance(error, PermissionError) and action == "write"
+        advice = " If it is open in another program, close it." if locked else ""
+        raise SheetnetError(f"Cannot {action} {path}: {error.strerror or error}.{advice}") from error
+
+
+def read_bytes(path: Path, limit: int) -> bytes:
+    with explaining("read", path), path.open("rb") as file:
+        content = file.read(limit + 1) if not path.is_file() or path.stat().st_size <= limit else None
+    if content is None or len(content) > limit:
+        raise SheetnetError(f"{path} is larger than the limit of {limit // 1_000_000} MB.")
+    return content
+
+
+def check_replaceable(path: Path, is_ours: Callable[[Path], bool], force: bool) -> None:
+    """Refuse to overwrite anything that `is_ours` does not vouch for, unless forced."""
+    with explaining("write", path):
+        if not path.exists():
+            return
+        if not path.is_file():
+            raise SheetnetError(f"Cannot write {path}: it is {'a folder' if path.is_dir() else 'not a plain file'}.")
+        if not path.stat().st_mode & stat.S_IWUSR:
+            raise SheetnetError(f"Cannot write {path}: the file is read-only.")
+        if force:
+            return
+        # The lock files of LibreOffice and of Excel.
+        for lock in (f".~lock.{path.name}#", f"~${path.name}"):
+            if os.path.lexists(path.with_name(lock)):
+                raise SheetnetError(
+                    f"Cannot write {path}: it is locked, so it seems to be open in a spreadsheet program. "
+                    "Close it, or give --force."
+                )
+        if not is_ours(path):
+            raise SheetnetError(
+                f"Kept {path}: it was saved by someone else, or changed since sheetnet wrote it. "
+                "Choose another name, or give --force to replace it."
+            )
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """Write beside `path` and swap at the end, so that a failure leaves the earlier file whole."""
+    with explaining("write", path):
+        target = Path(os.path.realpath(path))
+        if not target.parent.exists():
+            target.parent.mkdir(parents=True, exist_ok=True)
+        draft = target.with_name(f".sheetnet-{os.urandom(4).hex()}.part")
+        try:
+            with draft.open("xb") as file:
+                yield file
+            if target.exists():
+                draft.chmod(stat.S_IMODE(target.stat().st_mode))
+            draft.replace(target)
+        finally:
+            with suppress(OSError):
+                draft.unlink()

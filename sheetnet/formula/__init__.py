@@ -1,0 +1,1 @@
+"""Expression trees that print as formulas and as equations, and compute their own values."""

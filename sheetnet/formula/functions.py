@@ -1,0 +1,89 @@
+"""Spreadsheet functions, for writing formulas in Python. All are in Excel 2007, LibreOffice and Gnumeric."""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+
+from sheetnet.formula.expr import Call, Const, Expr, Operand, call, wrap
+
+
+def _function(name: str) -> Callable[..., Expr]:
+    return partial(call, name)
+
+
+ABS = _function("ABS")
+AND = _function("AND")
+EXP = _function("EXP")
+IF = _function("IF")
+IFERROR = _function("IFERROR")
+INDEX = _function("INDEX")
+INT = _function("INT")
+ISNUMBER = _function("ISNUMBER")
+LOG10 = _function("LOG10")
+MATCH = _function("MATCH")
+MAX = _function("MAX")
+MIN = _function("MIN")
+NOT = _function("NOT")
+OR = _function("OR")
+POWER = _function("POWER")
+ROUND = _function("ROUND")
+SQRT = _function("SQRT")
+STDEVP = _function("STDEVP")
+SUMPRODUCT = _function("SUMPRODUCT")
+SUMSQ = _function("SUMSQ")
+SUMXMY2 = _function("SUMXMY2")
+
+
+def add_up(terms: Iterable[Expr]) -> Expr:
+    """A sum that prints as SUM or SUMPRODUCT where its terms stand side by side."""
+    listed = tuple(terms)
+    return Call("ADD", listed) if len(listed) > 1 else listed[0] if listed else Const(0)
+
+
+def multiply_out(factors: Iterable[Expr]) -> Expr:
+    listed = tuple(factors)
+    return Call("MULTIPLY", listed) if len(listed) > 1 else listed[0] if listed else Const(1)
+
+
+def join(*parts: Operand) -> Expr:
+    """The parts as one text."""
+    merged: list[Operand] = []
+    for part in parts:
+        if type(part) is Const and isinstance(part.value, str):
+            part = part.value
+        if isinstance(part, str) and merged and isinstance(merged[-1], str):
+            merged[-1] += part
+        else:
+            merged.append(part)
+    return Const(merged[0]) if len(merged) == 1 and isinstance(merged[0], str) else call("JOIN", *merged)
+
+
+def choose(number: Expr, options: Sequence[Operand]) -> Expr:
+    """CHOOSE, unless there is nothing to choose between."""
+    first = options[0]
+    if all(option is first or (isinstance(option, str) and option == first) for option in options):
+        return wrap(first)
+    return call("CHOOSE", number, *options)
+
+
+def first_of(cases: Sequence[tuple[Expr, Operand]], otherwise: Operand) -> Expr:
+    """Nested IFs: the result that goes with the first true condition."""
+    result = wrap(otherwise)
+    for condition, value in reversed(cases):
+        result = IF(condition, value, result)
+    return result
+
+
+def clip(value: Operand, lowest: Operand, highest: Operand) -> Expr:
+    return MAX(lowest, MIN(highest, value))
+
+
+def as_text(number: Expr, digits: int = 4) -> Expr:
+    """A number as a person would write it. TEXT would be shorter, but its format codes depend on the locale."""
+    power = INT(LOG10(ABS(number)))
+    plain = join(ROUND(number, digits - MIN(0, power + 1)), "")
+    scientific = join(ROUND(number / POWER(10, power), digits - 1), "E", power)
+    return IF(ABS(number) < 1e-300, "0", IF(AND(ABS(number) >= 1e-4, ABS(number) < 1e7), plain, scientific))
+
+
+def as_percent(share: Expr) -> Expr:
+    return join(ROUND(100 * share, 0), "%")

@@ -1,0 +1,134 @@
+"""Print an expression as a cell formula."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+from sheetnet.formula.expr import Call, Const, Expr, Literal, Ref, Row, Span
+
+# The stand-in for the row that a stamped formula is on.
+OWN_ROW = "\x01"
+
+ATOM, PRODUCT, SUM, TEXT, COMPARISON = 5, 4, 3, 2, 1
+BINDING = {"*": PRODUCT, "/": PRODUCT, "+": SUM, "-": SUM} | dict.fromkeys(["<", "<=", ">", ">=", "="], COMPARISON)
+_LONGEST_TEXT = 250
+# Fewer cells than this read better one by one than as a range.
+_SHORTEST_RANGE = 3
+
+
+@cache
+def letters(column: int) -> str:
+    rest, last = divmod(column - 1, 26)
+    return (letters(rest) if rest else "") + chr(ord("A") + last)
+
+
+@cache
+def _prefix(sheet: str) -> str:
+    return f"{sheet}!" if sheet.isalpha() else f"'{sheet}'!"
+
+
+def address(cells: Ref | Span, sheet: str = "", pinned: bool = True) -> str:
+    """As written on `sheet`. Fixed rows get dollar signs if `pinned`, so that a formula can be filled down."""
+
+    def corner(row: Row, column: int) -> str:
+        return f"${letters(column)}${row}" if pinned and not isinstance(row, str) else f"{letters(column)}{row}"
+
+    prefix = "" if cells.sheet == sheet else _prefix(cells.sheet)
+    if isinstance(cells, Ref):
+        return prefix + corner(cells.row, cells.column)
+    return f"{prefix}{corner(cells.top, cells.left)}:{corner(cells.bottom, cells.right)}"
+
+
+def number_text(number: float) -> str:
+    return repr(float(number)).removesuffix(".0").upper()
+
+
+def formula(expr: Expr, sheet: str, pinned: bool = False) -> str:
+    """Without the leading equals sign."""
+    return _Printer(sheet, pinned).print(expr)[0]
+
+
+def _follows(one: Any, other: Any) -> bool:
+    """Whether `other` is the cell to the right of `one`."""
+    return (
+        type(one) is Ref
+        and type(other) is Ref
+        and other.column == one.column + 1
+        and other.row == one.row
+        and other.sheet == one.sheet
+    )
+
+
+def _factors(term: Expr) -> tuple[Expr, ...]:
+    return term.args if type(term) is Call and term.name == "*" else (term,)
+
+
+class _Printer:
+    def __init__(self, sheet: str, pinned: bool) -> None:
+        self.sheet, self.pinned = sheet, pinned
+
+    def print(self, expr: Expr) -> tuple[str, int]:
+        """The text, and how tightly it binds."""
+        if type(expr) is Ref or type(expr) is Span:
+            return address(expr, self.sheet, self.pinned), ATOM
+        if type(expr) is Call:
+            return self._call(expr.name, expr.args)
+        if type(expr) is Literal:
+            return expr.text, ATOM
+        assert type(expr) is Const, "a symbol must be bound before it is printed"
+        if not isinstance(expr.value, str):
+            return number_text(expr.value), ATOM if expr.value >= 0 else SUM
+        pieces = [expr.value[at : at + _LONGEST_TEXT] for at in range(0, len(expr.value), _LONGEST_TEXT)] or [""]
+        return "&".join('"' + piece.replace('"', '""') + '"' for piece in pieces), ATOM if len(pieces) == 1 else TEXT
+
+    def _at_least(self, expr: Expr, binding: int) -> str:
+        text, own = self.print(expr)
+        return text if own >= binding else f"({text})"
+
+    def _call(self, name: str, args: Sequence[Expr]) -> tuple[str, int]:
+        if binding := BINDING.get(name):
+            return self._at_least(args[0], binding) + name + self._at_least(args[1], binding + 1), binding
+        if name == "NEGATE":
+            return "-" + self._at_least(args[0], PRODUCT), PRODUCT
+        if name == "JOIN":
+            return "&".join(self._at_least(arg, TEXT) for arg in args), TEXT
+        if name == "ADD":
+            parts = [self._sum(run) for run in self._runs(args)]
+            return "+".join(parts), SUM if len(parts) > 1 else ATOM
+        if name == "MULTIPLY":
+            if cells := self._range(args, _SHORTEST_RANGE + 1):
+                return f"PRODUCT({cells})", ATOM
+            return "*".join(self._at_least(arg, ATOM) for arg in args), PRODUCT
+        if name == "LARGEST":
+            cells = self._range(args, 2)
+            assert cells, "the outputs must stand side by side"
+            return f"MATCH(MAX({cells}),{cells},0)", ATOM
+        cells = self._range(args, _SHORTEST_RANGE) if name in ("MAX", "MIN") else None
+        return f"{name}({cells or ','.join([self.print(arg)[0] for arg in args])})", ATOM
+
+    def _range(self, cells: Sequence[Any], shortest: int) -> str | None:
+        if len(cells) < shortest or not all(map(_follows, cells, cells[1:])):
+            return None
+        first, last = cells[0], cells[-1]
+        return address(Span(first.sheet, first.row, first.column, last.row, last.column, None), self.sheet, self.pinned)
+
+    def _runs(self, terms: Sequence[Expr]) -> list[list[Expr]]:
+        """The terms, grouped where each factor stands to the right of the one in the term before."""
+        runs: list[list[Expr]] = []
+        before: tuple[Expr, ...] = ()
+        for term in terms:
+            factors = _factors(term)
+            if len(factors) == len(before) and all(map(_follows, before, factors)):
+                runs[-1].append(term)
+            else:
+                runs.append([term])
+            before = factors
+        return runs
+
+    def _sum(self, run: Sequence[Expr]) -> str:
+        if len(run) < _SHORTEST_RANGE:
+            return "+".join(self._at_least(term, PRODUCT) for term in run)
+        ranges = [str(self._range(cells, 1)) for cells in zip(*map(_factors, run), strict=True)]
+        if len(ranges) == 2 and ranges[0] == ranges[1]:
+            return f"SUMSQ({ranges[0]})"
+        return f"{'SUM' if len(ranges) == 1 else 'SUMPRODUCT'}({','.join(ranges)})"

@@ -1,0 +1,22 @@
+"""Every stated limit. Input past one is refused before the work starts; docs/experiments.md lists them."""
+
+FORMULAS = 10_000_000
+SHEET_ROWS = 1_048_576
+SHEET_COLUMNS = 16_384
+FORMULA_LENGTH = 8_192
+
+RUNS = 24
+LAYERS = 50
+NEURONS_PER_LAYER = 1_000
+WEIGHTS = 100_000
+ITERATIONS = 10_000_000
+# Numbers that training keeps in memory: 800 MB of them.
+HISTORY_VALUES = 100_000_000
+
+# Small enough that one more step from a cost of 1E+30 cannot overflow a plain network.
+LARGEST_NUMBER = 1e15
+LARGEST_RATE = 1e6
+
+EXPERIMENT_BYTES = 20_000_000
+MODEL_BYTES = 20_000_000
+CLASSES = 50

@@ -1,0 +1,1 @@
+"""Tools for a class: exercises, and checking hand-built workbooks."""

@@ -1,0 +1,1 @@
+"""Find the first wrong cell in a hand-built workbook."""

@@ -1,0 +1,142 @@
+"""The training step, run once on symbols: an expression for every quantity, from which all sheets are made."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any, NamedTuple, Self
+
+from sheetnet.engine import quantities as q
+from sheetnet.engine import step
+from sheetnet.engine.network import Network
+from sheetnet.engine.optimizers import Optimizer
+from sheetnet.engine.tape import Constant, Quantity, Tape, Tensor
+from sheetnet.formula.arrays import ExprArray
+from sheetnet.formula.expr import Const, Expr, Symbol, call
+
+
+class Key(NamedTuple):
+    """One number of a step. A weight's `index` is its place in the network's flat list, and its `layer` is 0."""
+
+    quantity: Quantity
+    layer: int = 0
+    index: int = 0
+    # The optimiser's memory, as the update before left it.
+    earlier: bool = False
+
+
+BATCH_SIZE = Key(Quantity("n", "Examples in the batch", "data", "step"))
+RATE = Key(q.RATE)
+COST = Key(q.COST)
+_PHASES = ["data", "weights", "forward", "cost", "backward", "update"]
+
+
+@dataclass(eq=False)
+class Trace:
+    """Symbols are keyed by a `Key`, or by the engine's `Constant`. A sum over a batch is the call OVER(term)."""
+
+    network: Network
+    optimizer: Optimizer
+    one_example: bool
+    # In the order of a lecture, and each after those that it uses.
+    formulas: dict[Key, Expr] = field(default_factory=dict)
+    # Quantities that would only copy another, such as δ of a linear neuron, and what stands for them.
+    aliases: dict[Key, Expr] = field(default_factory=dict)
+
+    def find(self, key: Key) -> Expr | None:
+        """What stands for a quantity: its own symbol, another's, a constant, or nothing in this network."""
+        if key in self.formulas or key.quantity in (q.INPUT, q.TARGET, q.WEIGHT, q.RATE):
+            return Symbol(key)
+        return self.aliases.get(key)
+
+    def resolve(self, key: Key) -> Key:
+        """The key under which a quantity that this network has is calculated."""
+        found = self.find(key)
+        assert type(found) is Symbol
+        return found.key
+
+
+def layer_of(network: Network, key: Key) -> int:
+    return network.parameters[key.index].layer if key.quantity.extent == "weight" else key.layer
+
+
+def in_lecture_order(network: Network, keys: Iterable[Key]) -> list[Key]:
+    """Forward from the first layer, backward from the last."""
+
+    def place(key: Key) -> tuple[int, int, int, int]:
+        phase = key.quantity.phase
+        direction = {"forward": 1, "backward": -1}.get(phase, 0)
+        return _PHASES.index(phase), direction * layer_of(network, key), key.quantity.rank, key.index
+
+    return sorted(keys, key=place)
+
+
+def keys_of(quantity: Quantity, layer: int, count: int) -> list[Key]:
+    return [Key(quantity, layer, index) for index in range(count)]
+
+
+@lru_cache(maxsize=8)
+def trace_step(network: Network, optimizer: Optimizer, one_example: bool, has_classes: bool = False) -> Trace:
+    trace = Trace(network, optimizer, one_example)
+    tape = _Tracer(trace, 0)
+    x = _symbols(keys_of(q.INPUT, 0, network.layers[0].inputs))[:, None]
+    y = _symbols(keys_of(q.TARGET, 0, network.layers[-1].size))[:, None]
+    flat = _symbols(keys_of(q.WEIGHT, 0, len(network.parameters)))
+    count = 1 if one_example else Symbol(BATCH_SIZE)
+    earlier = tuple(
+        _symbols(Key(kept, 0, at, True) for at in range(network.trained_count if kept.extent == "weight" else 1))
+        for kept, _ in optimizer.memory
+    )
+
+    weights = network.unpack(flat)
+    passes = step.forward(network, weights, x, tape)
+    _, z, a = passes[-1]
+    step.cost(network, step.losses(network, z, a, y, tape), count, tape)
+    if has_classes:
+        step.is_right(network, a, y, tape)
+    gradient = step.backward(network, weights, passes, y, count, tape)
+    step.update(optimizer, flat[: network.trained_count], _symbols([RATE]), gradient, earlier, tape)
+
+    trace.formulas = {key: trace.formulas[key] for key in in_lecture_order(network, trace.formulas)}
+    return trace
+
+
+def _symbols(keys: Iterable[Key]) -> ExprArray:
+    return ExprArray.of(map(Symbol, keys))
+
+
+class _Tracer(Tape):
+    """Traces one example, which stands for each example of a batch."""
+
+    def __init__(self, trace: Trace, layer: int) -> None:
+        self.trace, self.layer = trace, layer
+
+    def __getitem__(self, constant: Constant) -> Any:
+        return ExprArray.of([Symbol(constant)])
+
+    def at(self, layer: int) -> Self:
+        return type(self)(self.trace, layer)
+
+    def note(self, quantity: Quantity, tensor: Tensor) -> Tensor:
+        keys = keys_of(quantity, self.layer, tensor.size)
+        return ExprArray.of(map(self._name, keys, tensor.flat), tensor.shape)
+
+    def _name(self, key: Key, expr: Expr) -> Expr:
+        if (known := self.trace.find(key)) is not None:
+            return known
+        # Every weight keeps a gradient and a memory of its own, and every neuron an output, even as a plain copy.
+        if type(expr) in (Symbol, Const) and key.quantity.extent != "weight" and key.quantity is not q.OUTPUT:
+            self.trace.aliases[key] = expr
+            return expr
+        self.trace.formulas[key] = expr
+        return Symbol(key)
+
+    def total(self, tensor: Tensor) -> Tensor:
+        terms = tensor[..., 0]
+        return terms if self.trace.one_example else ExprArray.of((call("OVER", t) for t in terms.flat), terms.shape)
+
+    def total_products(self, left: Tensor, right: Tensor) -> Tensor:
+        return self.total(left[:, None, :] * right[None, :, :])
+
+    def largest(self, tensor: Tensor) -> Tensor:
+        assert isinstance(tensor, ExprArray)
+        return tensor.fold(lambda terms: call("LARGEST", *terms), -2, True)

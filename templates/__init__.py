@@ -1,0 +1,1 @@
+"""The built-in experiment files and their data."""
