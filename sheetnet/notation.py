@@ -69,9 +69,9 @@ class Notation:
         return pattern.format_map(_Fields(lambda name: self._field(name, key)))
 
     def _field(self, name: str, key: Key) -> str:
-        network, layer, neuron, position = self.network, key.layer, key.index, key.index
+        network, layer, neuron, position = self.network, key.layer, key.place, key.place
         if key.quantity.extent == "pair":
-            neuron, source = divmod(key.index, network.layers[layer].inputs)
+            neuron, source = divmod(key.place, network.layers[layer].inputs)
             position = network.positions[Parameter(layer, neuron, source)]
         outputs = network.layers[-1].size
         match name:

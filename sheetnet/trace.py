@@ -15,11 +15,11 @@ from sheetnet.formula.expr import Const, Expr, Symbol, call
 
 
 class Key(NamedTuple):
-    """One number of a step. A weight's `index` is its place in the network's flat list, and its `layer` is 0."""
+    """One number of a step. A weight's `place` is in the network's flat list, and its `layer` is 0."""
 
     quantity: Quantity
     layer: int = 0
-    index: int = 0
+    place: int = 0
     # The optimiser's memory, as the update before left it.
     earlier: bool = False
 
@@ -56,18 +56,18 @@ class Trace:
 
 
 def layer_of(network: Network, key: Key) -> int:
-    return network.parameters[key.index].layer if key.quantity.extent == "weight" else key.layer
+    return network.parameters[key.place].layer if key.quantity.extent == "weight" else key.layer
 
 
 def in_lecture_order(network: Network, keys: Iterable[Key]) -> list[Key]:
     """Forward from the first layer, backward from the last."""
 
-    def place(key: Key) -> tuple[int, int, int, int]:
+    def order(key: Key) -> tuple[int, int, int, int]:
         phase = key.quantity.phase
         direction = {"forward": 1, "backward": -1}.get(phase, 0)
-        return _PHASES.index(phase), direction * layer_of(network, key), key.quantity.rank, key.index
+        return _PHASES.index(phase), direction * layer_of(network, key), key.quantity.rank, key.place
 
-    return sorted(keys, key=place)
+    return sorted(keys, key=order)
 
 
 def keys_of(quantity: Quantity, layer: int, count: int) -> list[Key]:

@@ -1,10 +1,9 @@
 """The built-in templates, in reading order."""
 
+from importlib import import_module
 from pathlib import Path
 
-from sheetnet import templates
-
-FOLDER = Path(templates.__file__).parent
+FOLDER = Path(import_module("sheetnet.templates").__path__[0])
 
 WALKTHROUGH = [
     "single-weight",

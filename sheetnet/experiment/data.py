@@ -11,7 +11,7 @@ from sheetnet.datasets.columns import Column, Examples
 from sheetnet.datasets.dataset import Dataset, split
 from sheetnet.datasets.encoding import fit
 from sheetnet.errors import SheetnetError, count
-from sheetnet.experiment.numbers import matrix
+from sheetnet.experiment.numbers import is_list, matrix
 from sheetnet.experiment.settings import DataSettings, Settings
 
 
@@ -68,15 +68,9 @@ def _as_rows(values: Any) -> Any:
 
 
 def _are_class_names(rows: Any) -> bool:
-    def is_name(row: Any) -> bool:
-        return (
-            isinstance(row, list | tuple | np.ndarray)
-            and len(row) == 1
-            and isinstance(row[0], str)
-            and bool(row[0].strip())
-        )
-
-    return np.iterable(rows) and len(rows) > 0 and all(map(is_name, rows))
+    if not is_list(rows) or not len(rows):
+        return False
+    return all(is_list(row) and len(row) == 1 and isinstance(row[0], str) and row[0].strip() for row in rows)
 
 
 def _named(stem: str, table: Any) -> list[Column]:

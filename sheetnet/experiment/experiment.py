@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 
 from sheetnet.datasets.columns import Examples
 from sheetnet.datasets.dataset import Dataset
-from sheetnet.engine.activations import ACTIVATIONS
+from sheetnet.engine.activations import ACTIVATIONS, Activation
 from sheetnet.engine.network import Network
-from sheetnet.engine.optimizers import OPTIMIZERS
+from sheetnet.engine.optimizers import OPTIMIZERS, Optimizer
 from sheetnet.engine.schedule import Schedule
 from sheetnet.engine.tape import Constant, Tape, Tensor
 from sheetnet.engine.training import Problem, Run
@@ -110,13 +110,16 @@ def _schedule(settings: Settings, examples: int) -> Schedule:
 
 
 def _constants_of(runs: list[Run]) -> list[Constant]:
-    users = [user for run in runs for user in (*(layer.activation for layer in run.network.layers), run.optimizer)]
+    users: list[Activation | Optimizer] = []
+    for run in runs:
+        users += [*(layer.activation for layer in run.network.layers), run.optimizer]
     return list(dict.fromkeys(constant for user in users for constant in user.constants))
 
 
 def _constant_values(training: TrainingSettings, runs: list[Run]) -> dict[str, float]:
     values = {constant.name: constant.default for constant in _constants_of(runs)}
-    for user in (*ACTIVATIONS.values(), *OPTIMIZERS.values()):
+    users: list[Activation | Optimizer] = [*ACTIVATIONS.values(), *OPTIMIZERS.values()]
+    for user in users:
         for constant in user.constants:
             if (given := getattr(training, constant.name)) is None:
                 continue

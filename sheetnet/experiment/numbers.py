@@ -10,14 +10,14 @@ from sheetnet.errors import SheetnetError, count
 
 
 def vector(values: Any, name: str) -> Tensor:
-    if not _is_list(values):
+    if not is_list(values):
         raise SheetnetError(f"{name} must be a list of numbers, such as [0.1, 0.2], but found {values!r:.60}.")
     for value in values:
         if isinstance(value, bool) or not isinstance(value, int | float | np.integer | np.floating):
             raise SheetnetError(f"{name} must hold only numbers, but holds {value!r:.60}.")
         if value != value:
             raise SheetnetError(f"{name} holds NaN, which is not a number. Every value must be finite.")
-        if abs(value) > limits.LARGEST_NUMBER:
+        if not -limits.LARGEST_NUMBER <= value <= limits.LARGEST_NUMBER:
             raise SheetnetError(
                 f"{name} holds {value!s:.30}. Every value must be finite, and no larger than {limits.LARGEST_NUMBER:G}."
             )
@@ -30,7 +30,7 @@ def matrix(rows: Any, name: str, each_row: str) -> Tensor:
         if is_clean and rows.ndim == 2:
             return rows.astype(float)
         rows = rows.tolist()
-    if not isinstance(rows, list | tuple) or not rows or not all(_is_list(row) and len(row) for row in rows):
+    if not isinstance(rows, list | tuple) or not rows or not all(is_list(row) and len(row) for row in rows):
         raise SheetnetError(
             f"{name} must be a list of rows, one for each {each_row}, such as [[0.1, 0.2]], but found {rows!r:.60}."
         )
@@ -40,5 +40,5 @@ def matrix(rows: Any, name: str, each_row: str) -> Tensor:
     return np.array([vector(row, f"{name}, row {number},") for number, row in enumerate(rows, 1)])
 
 
-def _is_list(value: Any) -> bool:
+def is_list(value: Any) -> bool:
     return isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim > 0)
