@@ -61,6 +61,11 @@ class Network:
     def trained_count(self) -> int:
         return sum(layer.size * (layer.inputs + (layer.has_bias and layer.trains_bias)) for layer in self.layers)
 
+    def trained_in(self, layer: int) -> range:
+        """Where a layer's trained weights and biases stand."""
+        following = self.positions[Parameter(layer + 1, 0, 0)] if layer < self.last else self.trained_count
+        return range(self.positions[Parameter(layer, 0, 0)], following)
+
     @property
     def last(self) -> int:
         """The index of the output layer."""

@@ -143,6 +143,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "OR": lambda *tests: np.minimum(reduce(operator.add, tests), 1),
     "NOT": lambda test: 1 - test,
     "ABS": np.abs,
+    "COUNTIF": lambda values, wanted: float(np.count_nonzero(values == wanted)),
     "EXP": np.exp,
     "INT": np.floor,
     "ISNUMBER": _is_number,

@@ -12,7 +12,7 @@ def _function(name: str) -> Callable[..., Expr]:
 
 ABS = _function("ABS")
 AND = _function("AND")
-EXP = _function("EXP")
+COUNTIF = _function("COUNTIF")
 IF = _function("IF")
 IFERROR = _function("IFERROR")
 INDEX = _function("INDEX")

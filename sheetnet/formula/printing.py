@@ -6,9 +6,6 @@ from typing import Any
 
 from sheetnet.formula.expr import Call, Const, Expr, Literal, Ref, Row, Span
 
-# The stand-in for the row that a stamped formula is on.
-OWN_ROW = "\x01"
-
 ATOM, PRODUCT, SUM, TEXT, COMPARISON = 5, 4, 3, 2, 1
 BINDING = {"*": PRODUCT, "/": PRODUCT, "+": SUM, "-": SUM} | dict.fromkeys(["<", "<=", ">", ">=", "="], COMPARISON)
 _LONGEST_TEXT = 250

@@ -1,0 +1,138 @@
+"""Compare's two charts. Their axes follow the data, so each line is kept within a window that follows the runs."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from sheetnet.engine import quantities as q
+from sheetnet.engine.tape import Tensor
+from sheetnet.formula.expr import Expr, Ref
+from sheetnet.formula.functions import ABS, IF, MAX, MIN, OR, join
+from sheetnet.sheets import theme
+from sheetnet.sheets.context import Context
+from sheetnet.sheets.judging import Judged
+from sheetnet.sheets.page import source
+from sheetnet.sheets.table import Table
+from sheetnet.sheets.workings import Workings, sample
+from sheetnet.trace import Key, keys_of
+from sheetnet.xlsx.charts import Axis, Chart, Look, Series
+
+LOG_AXIS = Axis(format="0E+00", is_log=True)
+_DASHES = [None, "sysDot", "lgDash"]
+
+
+class Timeline:
+    """A table with a row for each plotted iteration or epoch."""
+
+    def __init__(self, workings: Workings, title: str, count: int, by_epoch: bool = False) -> None:
+        workings.topic(title)
+        self.workings = workings
+        self.places: Tensor = sample(count)
+        self.table: Table = workings.table(len(self.places))
+        self.step = self.table.number("Point")
+        unit = "epoch" if by_epoch else "iteration"
+        self.time = self.table.add(unit, self.places + by_epoch, theme.COUNTER)
+        self.axis = Axis(unit, lowest=int(by_epoch), highest=count - 1 + by_epoch, step=1 if count <= 8 else None)
+
+    def line(
+        self,
+        name: str,
+        values: Expr,
+        bounds: tuple[Expr, Expr],
+        cut: Expr,
+        legend: Ref | str,
+        look: Look,
+        exact: bool = True,
+    ) -> Series:
+        columns = [(self.time, None), (self.table.add(name, values), bounds)]
+        x, y = self.workings.trail(self.table, self.step, name, columns, cut, exact)
+        return Series(source(x), source(y), legend if isinstance(legend, str) else source(legend), look)
+
+
+def cost_chart(context: Context, runs: list[Judged], counts_as_zero: Expr, workings: Workings) -> Chart:
+    by_epoch = context.experiment.schedule.judges_epochs
+    timeline = Timeline(workings, "Cost chart", len(runs[0].curves.costs), by_epoch)
+    # A first epoch can already hold a blow-up, so the top is taken from the very first batch.
+    starts = [run.sheet.cell(run.sheet.trace.resolve(Key(q.COST)), 0) for run in runs]
+    floor = workings.keep("Lowest cost shown", 1e-6 * counts_as_zero)
+    top = workings.keep("Highest cost shown", 1000 * MIN(MAX(floor, *starts), 1e200))
+    series = []
+    for at, run in enumerate(runs):
+        costs = run.curves.costs
+        cut, look = OR(run.has_diverged, costs.at(-1) < floor), Look(theme.run_colour(at))
+        values = timeline.table.pick(costs, timeline.places)
+        series.append(timeline.line(f"Run {at + 1}", values, (floor, top), cut, run.name, look, exact=False))
+    return Chart(series, f"Cost{' in each epoch' * by_epoch} (log scale)", timeline.axis, LOG_AXIS)
+
+
+def second_chart(context: Context, runs: list[Judged], workings: Workings) -> Chart:
+    experiment, notation = context.experiment, context.notation
+    network = experiment.network
+    if experiment.problem.has_classes:
+        return _accuracy_chart(context, runs, workings)
+    if network.trained_count > 1 and experiment.schedule.examples == 1:
+        keys = keys_of(q.OUTPUT, network.last, min(network.layers[-1].size, len(_DASHES)))
+        title = "Outputs against their targets" if keys[1:] else "Output against its target"
+        return _course_chart(
+            context, runs, workings, keys, title, [column.at(0) for column in context.coded.y[: len(keys)]]
+        )
+    keys = keys_of(q.WEIGHT, 0, 2 if network.trained_count == 2 else 1)
+    title = f"Weight{'s' * bool(keys[1:])} " + " and ".join(map(notation.symbol, keys))
+    return _course_chart(context, runs, workings, keys, title, [])
+
+
+def _accuracy_chart(context: Context, runs: list[Judged], workings: Workings) -> Chart:
+    by_epoch = context.experiment.schedule.judges_epochs
+    timeline = Timeline(workings, "Accuracy chart", len(runs[0].curves.costs), by_epoch)
+    table, series = timeline.table, []
+    for at, run in enumerate(runs):
+        assert run.curves.accuracy is not None
+        shares = table.add_span(f"Run {at + 1}", table.pick(run.curves.accuracy, timeline.places))
+        series.append(
+            Series(source(table.span(timeline.time)), source(shares), source(run.name), Look(theme.run_colour(at)))
+        )
+    return Chart(series, "Accuracy on the training examples", timeline.axis, Axis(format="0%", lowest=0, highest=1))
+
+
+def window(
+    workings: Workings, runs: list[Judged], keys: Sequence[Key], also: Sequence[Expr] = ()
+) -> tuple[Expr, Expr, Expr]:
+    """The lowest and highest of where all runs start and where the sound ones end, and a size that is never 0."""
+    last, name = runs[0].sheet.schedule.iterations, runs[0].sheet.context.notation.symbol(keys[0])
+    marks, steps = list(also), []
+    for run in runs:
+        for key in keys:
+            start = run.sheet.cell(key, 0)
+            marks += [start, IF(run.has_diverged, start, run.sheet.cell(key, last))]
+            steps.append(ABS(run.sheet.cell(key, 1) - start))
+    low, high = workings.keep(f"Lowest {name}", MIN(*marks)), workings.keep(f"Highest {name}", MAX(*marks))
+    least = 1e-6 * MAX(ABS(low), ABS(high), 1e-6)
+    size = IF(high - low > least, high - low, IF(MAX(*steps) > least, MIN(MAX(*steps), 1e100), MAX(ABS(low), 1)))
+    return low, high, workings.keep(f"Range of {name}", size)
+
+
+def _course_chart(
+    context: Context, runs: list[Judged], workings: Workings, keys: list[Key], title: str, targets: list[Ref]
+) -> Chart:
+    timeline = Timeline(workings, "Chart: " + title.lower(), context.experiment.schedule.iterations + 1)
+    low, high, size = window(workings, runs, keys, targets)
+    bounds = workings.keep("Bottom", low - 2.75 * size), workings.keep("Top", high + 2.75 * size)
+    series = []
+    for at, run in enumerate(runs):
+        for key, dash in zip(keys, _DASHES, strict=False):
+            symbol = context.notation.symbol(key)
+            name = f"Run {at + 1} {symbol}"
+            legend = workings.keep(f"{name}: legend", join(f"{symbol}, ", run.name)) if keys[1:] else run.name
+            values = run.sheet.follow(timeline.table, key, timeline.places)
+            series.append(
+                timeline.line(name, values, bounds, run.has_diverged, legend, Look(theme.run_colour(at), dash=dash))
+            )
+    if targets:
+        ends = workings.table(2)
+        x = source(ends.add_span("iteration", np.array([0, context.experiment.schedule.iterations])))
+        for at, target in enumerate(targets):
+            name = f"target {context.notation.symbol(Key(q.TARGET, 0, at))}"
+            series.append(
+                Series(x, source(ends.add_span(name, target)), name, Look(theme.SLATE, 1, _DASHES[at] or "dash"))
+            )
+    return Chart(series, title, timeline.axis)

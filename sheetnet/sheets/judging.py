@@ -1,0 +1,86 @@
+"""The finished runs, as the sheets that compare them see them: judged costs, verdicts and names."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from sheetnet import verdicts
+from sheetnet.formula.expr import Expr, Ref, Span
+from sheetnet.formula.functions import IF, MAX, as_text, join
+from sheetnet.sheets.context import Context
+from sheetnet.sheets.run import RunSheet
+from sheetnet.sheets.workings import Workings
+
+
+@dataclass(frozen=True)
+class Curves:
+    """A run's progress by iteration or, where the schedule judges epochs, by epoch."""
+
+    costs: Span
+    accuracy: Span | None
+
+
+@dataclass(frozen=True)
+class Judged:
+    sheet: RunSheet
+    name: Ref
+    curves: Curves
+    judgement: verdicts.Judgement
+
+    @property
+    def has_diverged(self) -> Expr:
+        return self.judgement.verdict.equals(verdicts.DIVERGED)
+
+
+def name_runs(context: Context, rates: list[Expr], workings: Workings) -> list[Ref]:
+    """Live names for legends and headers."""
+    experiment, names = context.experiment, []
+    starts_differ = any(run.start is not experiment.start for run in experiment.runs)
+    workings.topic("Runs", "From here on, a labelled row has a column for each run.")
+    for at, (run, rate) in enumerate(zip(experiment.runs, rates, strict=True)):
+        parts: list[Expr | str] = [f"{variant}, "] if (variant := experiment.variant(run)) else []
+        if starts_differ and "w" in context.notation.parameters:
+            parts += ["from w = ", as_text(context.setup.starts[at][0]), ", "]
+        elif starts_differ:
+            parts.insert(0, f"Run {at + 1}: ")
+        names.append(workings.keep("Name", join(*parts, "η = ", as_text(rate, 6)), at))
+    return names
+
+
+def judge_runs(
+    context: Context, runs: list[RunSheet], names: list[Ref], curves: list[Curves], workings: Workings
+) -> tuple[list[Judged], Expr]:
+    """Also gives the cost that counts as zero."""
+    schedule, coded = context.experiment.schedule, context.coded
+
+    def training_rows(columns: list[Span]) -> Span:
+        first, values = columns[0], np.column_stack([each.value[: schedule.examples] for each in columns]).ravel()
+        return Span(
+            first.sheet, first.top, first.left, int(first.top) + schedule.examples - 1, columns[-1].right, values
+        )
+
+    workings.topic("Verdicts", "1 means yes and 0 means no.")
+    shared = verdicts.circumstances(
+        schedule,
+        training_rows(coded.x),
+        training_rows(coded.y),
+        training_rows(coded.y[:1]),
+        context.setup.converged_below,
+        [each.costs.at(-1) for each in curves],
+        workings.keep,
+    )
+    tables = []
+
+    def unsettled(costs: Span, bar: Expr) -> Expr:
+        if not tables:
+            table = workings.table(len(costs))
+            tables.append((table, table.number("Costs so far")))
+        table, so_far = tables[0]
+        return MAX(table.add_span("not yet settled", IF(table.pick(costs, np.arange(len(costs))) > bar, so_far, 0)))
+
+    judged = [
+        Judged(run, name, curve, verdicts.judge(run, curve.costs, shared, partial(workings.keep, run=at), unsettled))
+        for at, (run, name, curve) in enumerate(zip(runs, names, curves, strict=True))
+    ]
+    return judged, shared.counts_as_zero

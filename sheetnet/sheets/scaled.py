@@ -1,0 +1,98 @@
+"""Scaled: the data as the network sees it. Without scaling or text, that is Setup's own cells."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sheetnet.datasets.encoding import restore, standardise
+from sheetnet.experiment.experiment import Experiment
+from sheetnet.formula.expr import Const, Expr, Ref, Span
+from sheetnet.formula.functions import IF, MAX, MIN, STDEVP, SUMPRODUCT, join
+from sheetnet.notation import numbered
+from sheetnet.sheets import rules, theme
+from sheetnet.sheets.page import LEFT, MARGIN, Page
+from sheetnet.sheets.setup import Field, Setup, names_are_numbers
+from sheetnet.sheets.table import Table
+
+
+@dataclass(frozen=True)
+class Coder:
+    """A column's coding, in terms of cells."""
+
+    field: Field
+    mean: Expr = Const(0)
+    spread: Expr = Const(1)
+
+    def encode(self, typed: Expr) -> list[Expr]:
+        coding, listed = self.field.coding, self.field.categories
+        if listed is None:
+            return [standardise(typed, self.mean, self.spread)]
+        cells = [self.category(coding.categories.index(name)) for name in coding.flagged]
+        if names_are_numbers(coding):
+            # Picked from a list or pasted, 3 may arrive as a number or as text.
+            return [IF(join(typed, "").equals(join(cell, "")), 1, 0) for cell in cells]
+        return [IF(typed.equals(cell), 1, 0) for cell in cells]
+
+    def category(self, place: int) -> Ref:
+        listed = self.field.categories
+        assert listed is not None
+        return Ref(listed.sheet, listed.top, listed.left + place, listed.value[place])
+
+    def decode(self, output: Expr) -> Expr:
+        return restore(output, self.mean, self.spread)
+
+
+@dataclass(frozen=True)
+class Coded:
+    features: list[Coder]
+    labels: list[Coder]
+    # A column for each input and each output of the network, training rows first.
+    x: list[Span]
+    y: list[Span]
+
+
+def write_scaled(page: Page | None, setup: Setup, experiment: Experiment) -> Coded:
+    if page is None:
+        return Coded(
+            list(map(Coder, setup.features)),
+            list(map(Coder, setup.labels)),
+            [field.cells for field in setup.features],
+            [field.cells for field in setup.labels],
+        )
+    dataset = experiment.dataset
+    page.heading(
+        "The data as the network sees it",
+        "A number becomes (value − mean) / spread, with the mean and spread of the training rows alone. "
+        "A category becomes 1 or 0. Edit the data on Setup.",
+    )
+    page.skip()
+    names, means, spreads = (page.line(text, style=theme.COUNTER)[0] for text in ("From", "Mean", "Spread"))
+    table = Table(page, len(dataset.examples.lines))
+    table.number("Example")
+    widths = [MARGIN, 10.0]
+
+    def columns(fields: list[Field], stem: str, count: int) -> tuple[list[Coder], list[Span]]:
+        coders: list[Coder] = []
+        spans: list[Span] = []
+        for field in fields:
+            coder, column = Coder(field), table.next_column
+            if field.coding.is_scaled:
+                seen = field.cells.rows(0, dataset.training_rows)
+                mean = page.put(int(means.row), column, SUMPRODUCT(seen) / len(seen), theme.NUMBER)
+                spread = page.put(int(spreads.row), column, IF(MAX(seen) > MIN(seen), STDEVP(seen), 1), theme.NUMBER)
+                coder = Coder(field, mean, spread)
+            coders.append(coder)
+            typed = table.pick(field.cells, np.arange(table.count))
+            for name, expr in zip(field.coding.encoded_names, coder.encode(typed), strict=True):
+                page.put(int(names.row), table.next_column, name, theme.COUNTER)
+                widths.append(min(max(12, len(name) + 2), 36))
+                style = theme.PLAIN if field.categories else theme.NUMBER
+                spans.append(table.add_span(numbered(stem, len(spans), count), expr, style))
+        return coders, spans
+
+    features, x = columns(setup.features, "x", len(dataset.inputs))
+    labels, y = columns(setup.labels, "y", len(dataset.targets))
+    page.set_widths(widths)
+    page.freeze(table.top - 1, LEFT)
+    rules.scientific(page, Span(page.title, means.row, LEFT + 1, page.row - 1, table.next_column - 1, None))
+    return Coded(features, labels, x, y)

@@ -1,0 +1,246 @@
+"""Setup: everything that can be edited, but for the learning rates, and the conventions in force."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from sheetnet import verdicts
+from sheetnet.datasets.columns import Column
+from sheetnet.datasets.encoding import Coding
+from sheetnet.engine.aggregations import SUM_OF_PRODUCTS
+from sheetnet.engine.network import Parameter
+from sheetnet.engine.optimizers import EPSILON
+from sheetnet.engine.tape import Constant, Tensor
+from sheetnet.errors import count
+from sheetnet.experiment.experiment import Experiment
+from sheetnet.formula.expr import Expr, Ref, Span
+from sheetnet.notation import Notation
+from sheetnet.sheets import rules, theme
+from sheetnet.sheets.page import LEFT, MARGIN, Page, span_of
+from sheetnet.sheets.table import Table
+
+# Up to this many examples stand at the top. More would push everything else out of sight.
+_FEW_EXAMPLES = 12
+
+
+@dataclass(frozen=True)
+class Field:
+    """A column of the data, as it was typed."""
+
+    coding: Coding
+    cells: Span
+    categories: Span | None
+
+
+class Setup:
+    def __init__(self, page: Page, experiment: Experiment, notation: Notation) -> None:
+        self.page, self.experiment, self.notation = page, experiment, notation
+        dataset = experiment.dataset
+        columns = [*dataset.examples.features, *dataset.examples.labels]
+        widths = [min(max(12, len(column.name) + 2, _text_width(column)), 30) for column in columns]
+        widest = max(layer.inputs for layer in experiment.network.layers)
+        page.set_widths([MARGIN, 24, *widths, *[12] * max(widest + 3 - len(widths), 10)])
+        page.heading("Setup", "Change a yellow cell and every run retrains. The learning rates are on Compare.")
+
+        data_first = len(dataset.examples.lines) <= _FEW_EXAMPLES
+        if data_first:
+            self._data()
+        else:
+            link_row = page.row
+            page.skip()
+        self.starts = self._starts()
+        self._settings()
+        self._conventions()
+        if not data_first:
+            page.link(link_row, LEFT, "Go to the data ↓", Ref(page.title, page.row + 20, LEFT, None))
+            self._data()
+
+    def _data(self) -> None:
+        page, dataset = self.page, self.experiment.dataset
+        examples, codings = dataset.examples, [*dataset.input_codings, *dataset.target_codings]
+        categories = self._categories(codings)
+        note = "One row for each example: its inputs x, then its target y, the answer that the network should give."
+        held_back = f" The last {dataset.test_rows} are test rows, which training never sees." * bool(dataset.test_rows)
+        page.section("Data", note + held_back)
+        table = Table(page, len(examples.lines))
+        table.number("Example")
+        refs = []
+        for column, coding in zip([*examples.features, *examples.labels], codings, strict=True):
+            heading = theme.COLUMN.but(fill=theme.PHASE_FILLS["data" if len(refs) < len(examples.features) else "cost"])
+            refs.append(table.add(column.name, as_typed(column.values, coding), theme.EDITABLE, heading))
+        if dataset.test_rows:
+            table.words("Used for", ["training"] * dataset.training_rows + ["test"] * dataset.test_rows)
+        if not np.array_equal(examples.lines, np.arange(1, table.count + 1)):
+            table.add("Source line", examples.lines, theme.COUNTER)
+
+        fields = [Field(*each) for each in zip(codings, map(table.span, refs), categories, strict=True)]
+        for field in fields:
+            accept(page, field.cells, field)
+        split = len(examples.features)
+        self.features, self.labels = fields[:split], fields[split:]
+        for name, part in (("inputs", refs[:split]), ("targets", refs[split:])):
+            page.name(name, table.span(*part).rows(0, dataset.training_rows))
+            if dataset.test_rows:
+                page.name(f"test_{name}", table.span(*part).rows(dataset.training_rows, table.count))
+
+    def _categories(self, codings: list[Coding]) -> list[Span | None]:
+        if any(coding.categories for coding in codings):
+            self.page.section("Categories", "What the text columns may hold. A new category needs a rebuild.")
+
+        def listed(coding: Coding) -> Span:
+            names = as_typed(np.array(coding.categories, object), coding).tolist()
+            return span_of(self.page.line((coding.name, theme.COLUMN), *names, style=theme.PLAIN)[1:])
+
+        return [listed(coding) if coding.categories else None for coding in codings]
+
+    def _starts(self) -> list[list[Ref]]:
+        """For each run, the cell of each weight."""
+        experiment = self.experiment
+        sharing = [str(n) for n, run in enumerate(experiment.runs, 1) if run.start is experiment.start]
+        whose = (
+            "every run"
+            if len(sharing) == len(experiment.runs)
+            else f"run{'s' * (len(sharing) > 1)} {', '.join(sharing)}"
+        )
+        note = "Each row is a neuron, with a weight w for each thing that feeds it"
+        note += (
+            ", and a bias b that is added on." if any(layer.has_bias for layer in experiment.network.layers) else "."
+        )
+        title = f"Starting weights of {whose}" if sharing else "Starting weights (unused: every run has its own)"
+        self.page.section(title, note)
+        shared = self._start(experiment.start, "")
+        starts = []
+        for number, run in enumerate(experiment.runs, 1):
+            if run.start is not experiment.start:
+                self.page.section(f"Starting weights of run {number}")
+            starts.append(shared if run.start is experiment.start else self._start(run.start, f"run_{number}_"))
+        return starts
+
+    def _start(self, values: Tensor, prefix: str) -> list[Ref]:
+        page, network, notation = self.page, self.experiment.network, self.notation
+        cells: dict[Parameter, Ref] = {}
+        for at, layer in enumerate(network.layers):
+            sources: list[int | None] = [*range(layer.inputs), *[None] * layer.has_bias]
+            bias = "bias" if layer.trains_bias else "fixed bias"
+            headers = [bias if source is None else f"from {notation.neuron(at - 1, source)}" for source in sources]
+            page.skip(at > 0)
+            page.line(
+                notation.layer(at).capitalize(), *headers, style=theme.COLUMN.but(fill=theme.PHASE_FILLS["weights"])
+            )
+            for neuron in range(layer.size):
+                row = [Parameter(at, neuron, source) for source in sources]
+                names = [notation.parameters[network.positions[each]] for each in row]
+                weights = names[: layer.inputs]
+                listed = [*(weights if len(weights) < 4 else [f"{weights[0]}…{weights[-1]}"]), *names[layer.inputs :]]
+                label = (f"{notation.neuron(at, neuron)} ({', '.join(listed)})", theme.COUNTER)
+                refs = page.line(label, *(values[network.positions[each]] for each in row), style=theme.EDITABLE)
+                cells |= zip(row, refs[1:], strict=True)
+            for name, is_bias in (("weights", False), ("biases", True))[: 1 + layer.has_bias]:
+                block = span_of(
+                    [ref for each, ref in cells.items() if each.layer == at and (each.source is None) == is_bias]
+                )
+                page.name(f"{prefix}start_{name}_{at + 1}", block)
+                rules.accept_numbers(page, block)
+        return [cells[each] for each in network.parameters]
+
+    def _settings(self) -> None:
+        problem = self.experiment.problem
+        self.page.section("Settings")
+        self.constants: dict[Constant, Expr] = {
+            each: self._setting(
+                each.name,
+                f"{each.name} ({each.symbol})" if each.symbol != each.name else each.name,
+                problem.constants[each.name],
+                each.meaning + ".",
+                *((1e-30, 1) if each is EPSILON else (0, 0.999999)),
+            )
+            for each in self.experiment.constants
+        }
+        self.stop_at_accuracy: Expr | None = None
+        if problem.stop_at_accuracy is not None:
+            meaning = "A run stops once it gets this share of the training examples right within one epoch."
+            self.stop_at_accuracy = self._setting(
+                "stop_at_accuracy", "Stop at accuracy", problem.stop_at_accuracy, meaning, 0, 1
+            )
+        meaning = "A run whose cost passes this has diverged: its rate η becomes 0, and its rows turn grey."
+        self.stop_above_cost = self._setting(
+            "stop_above_cost", "Stop above cost", problem.stop_above_cost, meaning, 0, 1e30
+        )
+        meaning = "For the verdicts, a cost below this counts as zero. It is scaled down when all targets are below 1."
+        self.converged_below = self._setting(
+            "converged_below", "Converged below", verdicts.CONVERGED_BELOW, meaning, 1e-30, 1e30
+        )
+
+    def _setting(self, name: str, label: str, value: float, meaning: str, lowest: float, highest: float) -> Expr:
+        style = theme.EDITABLE if 1e-4 <= value < 1e9 or not value else theme.EDITABLE.but(format="0.0E+00")
+        cell = self.page.line((label, theme.PLAIN), (value, style), (meaning, theme.NOTE.but(indent=1, align="left")))[
+            1
+        ]
+        rules.accept_numbers(self.page, cell, lowest, highest)
+        return self.page.name(name, cell)
+
+    def _conventions(self) -> None:
+        page = self.page
+        page.section(
+            "Conventions",
+            "These are built into the formulas. To change one, or the number of examples or runs, "
+            "edit the experiment file (see `sheetnet new`) and build again.",
+        )
+        for label, text in _conventions(self.experiment, self.notation):
+            page.line((label, theme.PLAIN.but(bold=True)), (text, theme.TEXT.but(indent=1, align="left")))
+
+
+def _conventions(experiment: Experiment, notation: Notation) -> list[tuple[str, str]]:
+    schedule, network, runs = experiment.schedule, experiment.network, experiment.runs
+
+    def by_run(names: list[str]) -> str:
+        return names[0] if len(set(names)) == 1 else ", ".join(f"{name} in run {n}" for n, name in enumerate(names, 1))
+
+    rows = []
+    for at, layer in enumerate(network.layers):
+        kinds = [run.network.layers[at] for run in runs]
+        parts = [count(layer.size, "neuron"), by_run([kind.activation.name for kind in kinds])]
+        if any(kind.aggregation is not SUM_OF_PRODUCTS for kind in kinds):
+            parts.append(by_run([kind.aggregation.name for kind in kinds]))
+        parts.append("no bias" if not layer.has_bias else "trained bias" if layer.trains_bias else "frozen bias")
+        rows.append((notation.layer(at).capitalize(), "; ".join(parts)))
+    batches = "Every update uses all the training examples."
+    if schedule.is_batched:
+        order = f"shuffled for each epoch (seed {schedule.seed})" if schedule.shuffles else "in the order of the data"
+        batches = (
+            f"{count(schedule.batch_size, 'example')} for each update, {order}. An epoch is one pass over them all."
+        )
+    rows += [
+        ("Loss", f"{network.loss.description}, summed over an example's outputs."),
+        ("Cost C", f"The {'mean' if network.averages else 'sum'} of the losses of a batch's examples."),
+        ("Batches", batches),
+        (
+            "Optimiser",
+            by_run([run.optimizer.name for run in runs]) + ". All gradients use the weights from before the update.",
+        ),
+        ("Iterations", f"{schedule.iterations:,}. Iteration n shows the weights after n updates, and their cost."),
+    ]
+    return rows + [("Chosen for you", sentence) for sentence in experiment.choices]
+
+
+def _text_width(column: Column) -> int:
+    return max(map(len, set(column.values))) + 2 if column.is_text else 0
+
+
+def names_are_numbers(coding: Coding) -> bool:
+    """Classes such as 3 and 8 are written as numbers, since that is what typing them into a cell gives."""
+    return bool(coding.categories) and all(
+        name.isascii() and name.isdecimal() and len(name) < 10 and str(int(name)) == name for name in coding.categories
+    )
+
+
+def as_typed(values: Any, coding: Coding) -> Any:
+    return values.astype(float) if names_are_numbers(coding) else values
+
+
+def accept(page: Page, cells: Ref | Span, field: Field) -> None:
+    if field.categories is None:
+        rules.accept_numbers(page, cells)
+    else:
+        rules.accept_listed(page, cells, field.categories)

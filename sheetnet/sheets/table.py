@@ -1,0 +1,72 @@
+"""A table whose rows share their formulas. It is built a column at a time, on arrays."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sheetnet.formula.evaluate import evaluate
+from sheetnet.formula.expr import Const, Expr, Ref, Span
+from sheetnet.sheets import theme
+from sheetnet.sheets.page import LEFT, Content, Page
+from sheetnet.xlsx.stamps import OWN_ROW, SLOTS, Stamp, StampCell
+from sheetnet.xlsx.styles import Style
+
+
+class Table:
+    """Takes the page's next rows: one for the headers, then `count` of its own."""
+
+    def __init__(self, page: Page, count: int, at: int = LEFT) -> None:
+        self.page, self.count, self.top, self.next_column = page, count, page.row + 1, at
+        self.stamp = Stamp({OWN_ROW: np.arange(self.top, self.top + count)})
+        self._slot_of = {self.stamp.rows.tobytes(): OWN_ROW}
+        page.sheet.tables.append([self.stamp])
+        page.row = self.top + count
+
+    def add(
+        self, header: Content, content: Expr | NDArray[Any], style: Style = theme.NUMBER, heading: Style = theme.COLUMN
+    ) -> Ref:
+        """A column of formulas, or of plain values. The result refers to each row's own cell."""
+        column, self.next_column = self.next_column, self.next_column + 1
+        self.page.put(self.top - 1, column, header, heading)
+        is_formula = isinstance(content, Expr) and type(content) is not Const
+        values = evaluate(content) if isinstance(content, Expr) else content
+        if np.ndim(values) == 0:
+            values = np.full(self.count, values, object if isinstance(values, str) else float)
+        elif values.dtype != object:
+            values = values.astype(float, copy=False)
+        text = self.page.formula(content, pinned=True) if is_formula and isinstance(content, Expr) else None
+        self.stamp.cells.append(StampCell(column, self.page.book.style_ids[style], text, values))
+        return Ref(self.page.title, OWN_ROW, column, values)
+
+    def number(self, header: str, first: int = 1) -> Ref:
+        return self.add(header, np.arange(first, first + self.count), theme.COUNTER)
+
+    def words(self, header: str, texts: list[str]) -> Ref:
+        return self.add(header, np.array(texts, object), theme.PLAIN)
+
+    def slot(self, numbers: NDArray[Any]) -> str:
+        """The stand-in for a row number that differs from row to row."""
+        numbers = np.asarray(numbers, self.stamp.rows.dtype)
+        if (key := numbers.tobytes()) not in self._slot_of:
+            slot = self._slot_of[key] = SLOTS[len(self._slot_of)]
+            self.stamp.slots[slot] = numbers
+        return self._slot_of[key]
+
+    def pick(self, column: Span, places: NDArray[Any]) -> Ref:
+        """For each row, the cell at the given place in a column that stands elsewhere."""
+        return Ref(column.sheet, self.slot(int(column.top) + places), column.left, column.value[places])
+
+    def groups(self, column: Span, size: int) -> Span:
+        """For each row, its share of a column that stands elsewhere and is `size` times as long."""
+        tops = int(column.top) + np.arange(self.count) * size
+        values = column.value[: self.count * size].reshape(self.count, size)
+        return Span(column.sheet, self.slot(tops), column.left, self.slot(tops + size - 1), column.left, values)
+
+    def span(self, *columns: Ref) -> Span:
+        """All the rows of neighbouring columns, for use outside the table."""
+        values = columns[0].value if len(columns) == 1 else np.column_stack([each.value for each in columns]).ravel()
+        return Span(self.page.title, self.top, columns[0].column, self.top + self.count - 1, columns[-1].column, values)
+
+    def add_span(self, header: Content, content: Expr | NDArray[Any], style: Style = theme.NUMBER) -> Span:
+        return self.span(self.add(header, content, style))

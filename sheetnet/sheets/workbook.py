@@ -1,0 +1,74 @@
+"""The sheets of a workbook, in the order that they stand in and the order that they are made in."""
+
+import os
+from pathlib import Path
+
+from sheetnet import progress
+from sheetnet.errors import SheetnetError
+from sheetnet.experiment.experiment import Experiment
+from sheetnet.notation import Notation
+from sheetnet.results import Result, train
+from sheetnet.sheets import theme
+from sheetnet.sheets.compare import Compare
+from sheetnet.sheets.context import Context
+from sheetnet.sheets.epochs import write_epochs
+from sheetnet.sheets.judging import judge_runs, name_runs
+from sheetnet.sheets.page import Page
+from sheetnet.sheets.run import RunSheet
+from sheetnet.sheets.scaled import write_scaled
+from sheetnet.sheets.setup import Setup
+from sheetnet.sheets.workings import Workings
+from sheetnet.trace import Trace, trace_step
+from sheetnet.xlsx.book import Book
+from sheetnet.xlsx.package import check_destination, save
+
+
+def build(experiment: Experiment, path: str | os.PathLike[str], *, force: bool = False) -> Result:
+    """Train, and write the workbook. A file that is not just as sheetnet wrote it is kept unless `force`."""
+    check_buildable(experiment, Path(path), force)
+    result = train(experiment)
+    save(_compose(result), Path(path))
+    return result
+
+
+def check_buildable(experiment: Experiment, path: Path, force: bool) -> None:
+    if not isinstance(experiment, Experiment):
+        raise TypeError("build needs an Experiment: make one with sheetnet.load or sheetnet.create.")
+    check_destination(path, force)
+    if path.suffix.lower() != ".xlsx":
+        raise SheetnetError(f"Cannot write {path}: a workbook's name must end in .xlsx.")
+
+
+def traces_of(experiment: Experiment) -> list[Trace]:
+    one_example, has_classes = experiment.schedule.batch_size == 1, experiment.problem.has_classes
+    return [trace_step(run.network, run.optimizer, one_example, has_classes) for run in experiment.runs]
+
+
+def _compose(result: Result) -> Book:
+    experiment = result.experiment
+    schedule, dataset = experiment.schedule, experiment.dataset
+    book = Book(experiment.title)
+    front = ["Compare", "Setup"]
+    pages = {title: Page(book, title, theme.SLATE) for title in front}
+    run_pages = [Page(book, f"Run {at + 1}", theme.run_colour(at)) for at in range(len(experiment.runs))]
+    back = [*["Epochs"] * schedule.judges_epochs, *["Scaled"] * dataset.is_recoded]
+    pages |= {title: Page(book, title, theme.FADED) for title in back}
+    workings = Workings(book)
+
+    notation = Notation(experiment.network, schedule.batch_size == 1)
+    setup = Setup(pages["Setup"], experiment, notation)
+    coded = write_scaled(pages.get("Scaled"), setup, experiment)
+    context = Context(experiment, notation, traces_of(experiment), setup, coded)
+    compare = Compare(pages["Compare"], context)
+    runs = []
+    for at, page in enumerate(run_pages):
+        runs.append(RunSheet(page, context, at, context.traces[at], result.courses[at], compare.rates[at]))
+        progress.report("Laying out", (at + 1) / (len(run_pages) + 1))
+    names = name_runs(context, compare.rates, workings)
+    curves = compare.write_iterations(runs, names)
+    if schedule.judges_epochs:
+        curves = write_epochs(pages["Epochs"], context, runs, names)
+    judged, counts_as_zero = judge_runs(context, runs, names, curves, workings)
+    compare.write_summary(judged, counts_as_zero, workings)
+    workings.finish()
+    return book

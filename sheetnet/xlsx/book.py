@@ -1,0 +1,96 @@
+"""A workbook in the making. openpyxl holds all but the cells, which are kept here with their values."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from openpyxl import Workbook
+from openpyxl.drawing.spreadsheet_drawing import AnchorMarker, TwoCellAnchor
+from openpyxl.utils import get_column_letter
+from openpyxl.workbook.defined_name import DefinedName
+from openpyxl.worksheet.worksheet import Worksheet
+
+from sheetnet.xlsx.cells import printable, single_cell_xml
+from sheetnet.xlsx.charts import Chart, Source, to_openpyxl
+from sheetnet.xlsx.stamps import Stamp, table_xml
+from sheetnet.xlsx.styles import Style, StyleIds
+
+ROW_HEIGHT = 17
+
+
+class Book:
+    def __init__(self, title: str) -> None:
+        self.workbook = Workbook()
+        self.workbook.properties.title, self.workbook.properties.creator = printable(title)[:250], "sheetnet"
+        self.workbook.calculation.fullCalcOnLoad = True
+        blank = self.workbook.worksheets[0]
+        self.style_ids = StyleIds(blank)
+        self.workbook.remove(blank)
+        self.sheets: list[Sheet] = []
+        self.chart_sources: dict[str, Source] = {}
+
+    def add_sheet(self, title: str) -> "Sheet":
+        self.sheets.append(Sheet(self, self.workbook.create_sheet(title)))
+        return self.sheets[-1]
+
+    def define(self, name: str, address: str) -> None:
+        self.workbook.defined_names[name] = DefinedName(name, attr_text=address)
+
+
+class Sheet:
+    """A row holds either single cells or one stamp's."""
+
+    def __init__(self, book: Book, worksheet: Worksheet) -> None:
+        self.book, self.worksheet = book, worksheet
+        self.cells: dict[int, dict[int, str]] = {}
+        self.heights: dict[int, float] = {}
+        self.tables: list[list[Stamp]] = []
+        # A fixed height spares LibreOffice from measuring every row as it loads.
+        worksheet.sheet_format.defaultRowHeight, worksheet.sheet_format.customHeight = ROW_HEIGHT, True
+
+    def set(self, row: int, column: int, style: Style, formula: str | None, value: Any) -> None:
+        xml = single_cell_xml(column, row, self.book.style_ids[style], formula, value)
+        self.cells.setdefault(row, {})[column] = xml
+
+    def add_chart(self, chart: Chart, top: int, left: int, bottom: int, right: int) -> None:
+        built = to_openpyxl(chart)
+        built.anchor = TwoCellAnchor(
+            "twoCell", AnchorMarker(left - 1, 0, top - 1, 0), AnchorMarker(right, 0, bottom, 0)
+        )
+        self.worksheet.add_chart(built)
+        self.book.chart_sources |= {source.address: source for source in chart.sources}
+
+    def _stamps(self) -> list[Stamp]:
+        return [stamp for table in self.tables for stamp in table if len(stamp.rows) and stamp.cells]
+
+    @property
+    def cell_count(self) -> int:
+        return sum(map(len, self.cells.values())) + sum(len(each.rows) * len(each.cells) for each in self._stamps())
+
+    @property
+    def extent(self) -> tuple[int, int]:
+        """The last row and the last column in use."""
+        rows = [*self.cells, *(int(stamp.rows[-1]) for stamp in self._stamps())]
+        columns = [*map(max, self.cells.values()), *(cell.column for each in self._stamps() for cell in each.cells)]
+        return max(rows, default=1), max(columns, default=1)
+
+    @property
+    def dimension(self) -> str:
+        row, column = self.extent
+        return f"A1:{get_column_letter(column)}{row}"
+
+    def rows_xml(self) -> Iterator[tuple[bytes, int]]:
+        """Yields XML, and how many cells it holds."""
+        tables = {min(int(each.rows[0]) for each in table if len(each.rows)): table for table in self.tables}
+        lines: list[str] = []
+        count = 0
+        for row in sorted({*self.cells, *self.heights, *tables}):
+            if row in tables:
+                yield "".join(lines).encode(), count
+                yield from table_xml(tables[row])
+                lines, count = [], 0
+                continue
+            cells = self.cells.get(row, {})
+            height = f' ht="{self.heights[row]}" customHeight="1"' if row in self.heights else ""
+            lines.append(f'<row r="{row}"{height}>{"".join([cells[column] for column in sorted(cells)])}</row>')
+            count += len(cells)
+        yield "".join(lines).encode(), count

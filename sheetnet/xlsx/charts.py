@@ -1,0 +1,157 @@
+"""Scatter charts, which serve for curves, paths and diagrams alike.
+
+Every flag that Excel defaults badly is set, and every reference gets a cache, so that previews can draw it.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from openpyxl.chart import ScatterChart
+from openpyxl.chart.axis import ChartLines, NumericAxis
+from openpyxl.chart.data_source import AxDataSource, NumDataSource, NumFmt, NumRef, StrRef
+from openpyxl.chart.label import DataLabelList
+from openpyxl.chart.layout import Layout, ManualLayout
+from openpyxl.chart.marker import Marker
+from openpyxl.chart.series import SeriesLabel, XYSeries
+from openpyxl.chart.shapes import GraphicalProperties
+from openpyxl.chart.text import RichText, Text
+from openpyxl.chart.title import Title
+from openpyxl.drawing.line import LineProperties
+from openpyxl.drawing.text import CharacterProperties, Paragraph, ParagraphProperties, RegularTextRun
+
+from sheetnet.xlsx.cells import escape, printable
+
+_EMU_PER_POINT = 12_700
+_INK, _FAINT, _AXIS = "374151", "E5E7EB", "9CA3AF"
+
+
+class Source(NamedTuple):
+    """Cells that a chart reads, and what they hold: a text, or numbers with NaN for an empty cell."""
+
+    address: str
+    values: Any
+
+    def cache_xml(self) -> str:
+        if isinstance(self.values, str):
+            return f'<strCache><ptCount val="1"/><pt idx="0"><v>{escape(self.values)}</v></pt></strCache>'
+        points = "".join([f'<pt idx="{at}"><v>{v!r}</v></pt>' for at, v in enumerate(self.values) if v == v])
+        return f'<numCache><formatCode>General</formatCode><ptCount val="{len(self.values)}"/>{points}</numCache>'
+
+
+@dataclass(frozen=True)
+class Look:
+    colour: str
+    # In points. 0 draws no line.
+    width: float = 2
+    dash: Any = None
+    marker: Any = None
+    marker_size: int = 6
+    marker_fill: str | None = None
+    marker_outline: str | None = None
+    # Where the series' name stands beside its points ("ctr", "t", "b", "l" or "r"), if anywhere.
+    label: Any = None
+    label_size: int = 10
+
+
+class Series(NamedTuple):
+    x: Source
+    y: Source
+    name: Source | str
+    look: Look
+
+
+@dataclass(frozen=True)
+class Axis:
+    title: str = ""
+    format: str = "General"
+    is_log: bool = False
+    lowest: float | None = None
+    highest: float | None = None
+    step: float | None = None
+
+
+@dataclass(frozen=True)
+class Chart:
+    series: Sequence[Series]
+    title: str = ""
+    x: Axis = Axis()
+    y: Axis = Axis()
+    # A bare chart is a transparent square from 0 to 1 with no axes, to draw on or to lay over cells.
+    is_bare: bool = False
+
+    @property
+    def sources(self) -> list[Source]:
+        return [part for each in self.series for part in each[:3] if isinstance(part, Source)]
+
+
+def to_openpyxl(chart: Chart) -> ScatterChart:
+    built = ScatterChart(scatterStyle="lineMarker", varyColors=False)
+    built.roundedCorners = False
+    built.visible_cells_only = False
+    built.series = [_series(each, at) for at, each in enumerate(chart.series)]
+    if chart.is_bare:
+        for axis in (built.x_axis, built.y_axis):
+            axis.scaling.min, axis.scaling.max, axis.delete, axis.majorGridlines = 0, 1, True, None
+        built.legend = None
+        built.layout = Layout(ManualLayout("inner", "edge", "edge", x=0, y=0, w=1, h=1))
+        built.graphical_properties = built.plot_area.spPr = GraphicalProperties(
+            noFill=True, ln=LineProperties(noFill=True)
+        )
+        return built
+    built.title = _title(chart.title, 12, bold=True)
+    built.graphical_properties = GraphicalProperties(solidFill="FFFFFF", ln=LineProperties(solidFill=_FAINT))
+    _style_axis(built.x_axis, chart.x, "b")
+    _style_axis(built.y_axis, chart.y, "l")
+    built.x_axis.majorGridlines = None
+    assert built.legend
+    built.legend.position, built.legend.overlay, built.legend.txPr = "b", False, _lettering(10)
+    return built
+
+
+def _series(series: Series, at: int) -> XYSeries:
+    look = series.look
+    built = XYSeries(idx=at, order=at, smooth=False)
+    built.xVal = AxDataSource(numRef=NumRef(series.x.address))
+    built.yVal = NumDataSource(numRef=NumRef(series.y.address))
+    name = series.name
+    built.tx = SeriesLabel(v=printable(name)) if isinstance(name, str) else SeriesLabel(StrRef(name.address))
+    line = LineProperties(noFill=True)
+    if look.width:
+        line = LineProperties(round(look.width * _EMU_PER_POINT), solidFill=look.colour, prstDash=look.dash)
+    built.spPr = GraphicalProperties(ln=line)
+    built.marker = Marker("none")
+    if look.marker:
+        outline = LineProperties(solidFill=look.marker_outline or look.colour)
+        fill = GraphicalProperties(solidFill=look.marker_fill or look.colour, ln=outline)
+        built.marker = Marker(look.marker, look.marker_size, fill)
+    if look.label:
+        hidden = dict.fromkeys(["showLegendKey", "showVal", "showCatName", "showPercent", "showBubbleSize"], False)
+        built.dLbls = DataLabelList(dLblPos=look.label, showSerName=True, txPr=_lettering(look.label_size), **hidden)  # type: ignore[arg-type]
+    return built
+
+
+def _style_axis(built: NumericAxis, axis: Axis, side: Any) -> None:
+    built.delete, built.axPos, built.crosses, built.tickLblPos = False, side, "min", "low"
+    built.majorTickMark, built.majorUnit = "out", axis.step
+    built.scaling.min, built.scaling.max = axis.lowest, axis.highest
+    built.scaling.logBase = 10 if axis.is_log else None
+    built.numFmt = NumFmt(axis.format, sourceLinked=False)
+    built.txPr = _lettering(10)
+    built.spPr = GraphicalProperties(ln=LineProperties(solidFill=_AXIS))
+    built.majorGridlines = ChartLines(GraphicalProperties(ln=LineProperties(solidFill=_FAINT)))
+    if axis.title:
+        built.title = _title(axis.title, 10)
+
+
+def _characters(size: int, bold: bool = False) -> CharacterProperties:
+    return CharacterProperties(sz=size * 100, b=bold, solidFill=_INK)
+
+
+def _lettering(size: int) -> RichText:
+    return RichText(p=[Paragraph(ParagraphProperties(defRPr=_characters(size)), r=[])])
+
+
+def _title(text: str, size: int, bold: bool = False) -> Title:
+    run = RegularTextRun(_characters(size, bold), printable(text))
+    return Title(Text(rich=RichText(p=[Paragraph(r=[run])])), overlay=False)

@@ -1,0 +1,124 @@
+"""Long tables: one row of XML, stamped out many times with different row numbers and values."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+import orjson
+from numpy.typing import NDArray
+
+from sheetnet.xlsx.cells import cell_xml, escape, escape_formula
+
+# Characters that stand for a whole number that differs from row to row. The first is the row's own number.
+SLOTS = [chr(code) for code in (*range(1, 9), *range(14, 32))]
+OWN_ROW = SLOTS[0]
+
+# Large enough to spread the cost of each call, and small enough to stay in the processor's cache.
+_CHUNK_BYTES = 1_000_000
+_UNWRITABLE = re.compile(rb"(><f>[^<]*</f><v>)null")
+
+
+class StampCell(NamedTuple):
+    column: int
+    style: int
+    formula: str | None
+    # Numbers, or an object array of text: one for each row.
+    values: NDArray[Any]
+
+
+@dataclass(eq=False)
+class Stamp:
+    """Rows that have the same formulas. `slots` gives each stand-in's number for each row."""
+
+    slots: dict[str, NDArray[Any]]
+    cells: list[StampCell] = field(default_factory=list)
+
+    @property
+    def rows(self) -> NDArray[Any]:
+        return self.slots[OWN_ROW]
+
+
+def table_xml(stamps: Sequence[Stamp]) -> Iterator[tuple[bytes, int]]:
+    """The rows of stamps that together fill a block, in order. Yields XML and how many cells it holds."""
+    presses = [_Press(stamp) for stamp in stamps if len(stamp.rows) and stamp.cells]
+    if not presses:
+        return
+    top, count = min(int(press.rows[0]) for press in presses), sum(len(press.rows) for press in presses)
+    step = max(_CHUNK_BYTES * count // sum(press.row_bytes * len(press.rows) for press in presses), 1)
+    for first in range(top, top + count, step):
+        parts = [(press, slice(*np.searchsorted(press.rows, (first, first + step)))) for press in presses]
+        parts = [(press, part) for press, part in parts if part.stop > part.start]
+        cells = sum((part.stop - part.start) * press.width for press, part in parts)
+        if len(parts) == 1:
+            yield parts[0][0].print(parts[0][1]), cells
+            continue
+        lines = np.empty(min(step, top + count - first), object)
+        for press, part in parts:
+            lines[press.rows[part] - first] = press.print(part).split(b"\n")[:-1]
+        yield b"".join(lines.tolist()), cells
+
+
+class _Press:
+    def __init__(self, stamp: Stamp) -> None:
+        cells = sorted(stamp.cells, key=lambda cell: cell.column)
+        self.rows, self.width = stamp.rows, len(cells)
+        self.texts = {at: cell.values for at, cell in enumerate(cells) if cell.values.dtype == object}
+        self.columns = [np.zeros(len(self.rows)) if at in self.texts else cell.values for at, cell in enumerate(cells)]
+        xml = "".join(
+            cell_xml(
+                cell.column,
+                OWN_ROW,
+                cell.style,
+                cell.formula and escape_formula(cell.formula).replace("%", "%%"),
+                "str" if at in self.texts else "n",
+                "%b",
+            )
+            for at, cell in enumerate(cells)
+        )
+        self.template = f'<row r="{OWN_ROW}">{xml}</row>\n'.encode()
+        self.row_bytes = len(self.template) + 25 * len(cells)
+        self.slots = {slot.encode(): numbers for slot, numbers in stamp.slots.items() if slot in xml}
+        self.layouts: dict[tuple[int, ...], tuple[NDArray[np.uint8], list[NDArray[Any]]]] = {}
+        self.held, self.numbers = slice(0, 0), np.empty((0, 0))
+
+    def print(self, part: slice) -> bytes:
+        numbers = self._numbers(part)
+        values = orjson.dumps(numbers.ravel(), option=orjson.OPT_SERIALIZE_NUMPY)[1:-1].split(b",")
+        for at, texts in self.texts.items():
+            values[at :: self.width] = [escape(str(text)).encode() for text in texts[part]]
+        xml = self._numbered(part) % tuple(values)
+        return xml if np.isfinite(numbers).all() else _UNWRITABLE.sub(rb' t="e"\1#NUM!', xml)
+
+    def _numbers(self, part: slice) -> NDArray[np.float64]:
+        """Columns are gathered into rows for many chunks at a time, or a wide table would pay for each column often."""
+        if part.stop > self.held.stop:
+            self.held = slice(part.start, max(part.stop, part.start + 1_000))
+            # Adding zero turns −0 into 0.
+            self.numbers = np.add(np.array([column[self.held] for column in self.columns], float).T, 0.0, order="C")
+        return self.numbers[part.start - self.held.start : part.stop - self.held.start]
+
+    def _numbered(self, part: slice) -> bytes:
+        """The template once for each row, with digits in place of the stand-ins."""
+        numbers = [each[part, None] for each in self.slots.values()]
+        widths = tuple(len(str(each.max())) for each in numbers)
+        if widths not in self.layouts:
+            widened = self.template
+            for slot, width in zip(self.slots, widths, strict=True):
+                widened = widened.replace(slot, slot * width)
+            line = np.frombuffer(widened, np.uint8)
+            places = [
+                np.flatnonzero(line == slot[0]).reshape(-1, n) for slot, n in zip(self.slots, widths, strict=True)
+            ]
+            self.layouts[widths] = line, places
+        line, places = self.layouts[widths]
+        block = np.tile(line, (part.stop - part.start, 1))
+        is_ragged = False
+        for each, width, place in zip(numbers, widths, places, strict=True):
+            powers = 10 ** np.arange(width - 1, -1, -1)
+            digits = (each // powers % 10 + ord("0")).astype(np.uint8)
+            if len(str(each.min())) < width:
+                digits[:, :-1][each < powers[:-1]], is_ragged = 0, True
+            block[:, place] = digits[:, None]
+        return block.tobytes().replace(b"\0", b"") if is_ragged else block.tobytes()
