@@ -11,8 +11,7 @@ from msgspec import structs
 from sheetnet import progress
 from sheetnet.datasets.dataset import Dataset
 from sheetnet.engine import step
-from sheetnet.engine.activations import ACTIVATIONS
-from sheetnet.engine.losses import CROSS_ENTROPY
+from sheetnet.engine.activations import ACTIVATIONS, SIGMOID
 from sheetnet.engine.network import Network
 from sheetnet.engine.optimizers import OPTIMIZERS
 from sheetnet.engine.schedule import Schedule
@@ -28,6 +27,7 @@ _LADDER = [1e-6, 1e-5, 3e-5, 1e-4, 3e-4, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0
 _SMALLEST_RATE_FOR_SCALED_DATA = 0.003
 _FEWEST_UPDATES, _MOST_UPDATES = 20, 500
 _TRIAL_ROWS = 2_000
+_ROWS_TO_SPARE_SOME = 20
 # Weights times examples in one trial run, which bounds its time.
 _TRIAL_PRODUCTS = 5_000_000
 _TRIAL_UPDATES = 1_000
@@ -55,7 +55,11 @@ class Audition:
 
     def best(self, hidden_choices: list[list[LayerSettings]], optimizers: list[str]) -> Plan:
         quick = self._best_within(QUICK, hidden_choices, optimizers)
-        if quick.unexplained < 0.05 or quick.formulas > ROOMY or self._has_given_length:
+        if (
+            quick.unexplained < (0.2 if self.dataset.classes else 0.05)
+            or quick.formulas > ROOMY
+            or self._has_given_length
+        ):
             return quick
         roomy = self._best_within(ROOMY, hidden_choices, optimizers[-1:])
         return roomy if roomy.demerit < quick.demerit + log(0.6) else quick
@@ -69,6 +73,7 @@ class Audition:
                 continue
             settings = structs.replace(self.settings, layers=[*hidden, *self.settings.layers])
             network = networks.shared_network(settings, len(self.dataset.inputs), len(self.dataset.targets))
+            networks.check_sense(network, self.dataset.targets)
             for schedule in self._schedules(network, optimizer, budget):
                 plans.append(self._try(settings, network, optimizer, schedule, budget))
         progress.report("Choosing a network", 1)
@@ -133,9 +138,11 @@ class Audition:
         return lasting((epochs - epochs % 10 if epochs > 50 else epochs) * per_epoch)
 
     @cached_property
-    def _trial_data(self) -> tuple[Tensor, Tensor]:
-        rows = np.sort(np.random.RandomState(0).permutation(self.dataset.training_rows)[:_TRIAL_ROWS])
-        return self.dataset.inputs[:, rows], self.dataset.targets[:, rows]
+    def _parts(self) -> list[tuple[Tensor, Tensor]]:
+        """The rows that trials train on and, if there are enough, others that show up learning by heart."""
+        rows = np.random.RandomState(0).permutation(self.dataset.training_rows)[:_TRIAL_ROWS]
+        parts = np.split(rows, [len(rows) * 4 // 5]) if len(rows) >= _ROWS_TO_SPARE_SOME else [rows]
+        return [(self.dataset.inputs[:, part], self.dataset.targets[:, part]) for part in map(np.sort, parts)]
 
     @cached_property
     def _constants(self) -> dict[str, float]:
@@ -144,7 +151,7 @@ class Audition:
         return {c.name: c.default if given[c.name] is None else given[c.name] for each in users for c in each}
 
     def _try(self, settings: Settings, network: Network, optimizer: str, schedule: Schedule, budget: int) -> Plan:
-        inputs, targets = self._trial_data
+        inputs, targets = self._parts[0]
         is_tame = settings.data.scale == "standard" and network.averages
         rates = self._given_rates or [rate for rate in _LADDER if rate >= _SMALLEST_RATE_FOR_SCALED_DATA or not is_tame]
         size = min(schedule.batch_size, inputs.shape[1])
@@ -165,19 +172,22 @@ class Audition:
             rates = [rates[best]] if settings.runs else rates[first : first + self._run_count]
         formulas = self._formulas(network, optimizer, schedule)
         # Weights that are many for the rows can learn noise, which lowers the training cost and helps nobody.
-        charge = min(network.trained_count / self.dataset.training_rows, 1.5) + 0.05 * network.last
+        charge = min(network.trained_count / self.dataset.training_rows, 1.5) / len(self._parts) + 0.05 * network.last
         charge += 0.05 * (optimizer != "sgd") + 0.05 * schedule.is_batched + 0.5 * log(max(formulas / budget, 1))
         charge += 0.3 * (schedule.is_batched and not schedule.judges_epochs)
         demerit = log(shares[best] + good_enough) + charge
         return Plan(settings.layers, optimizer, schedule, rates, formulas, float(shares[best]), demerit)
 
     def _unexplained(self, network: Network, weights: Tensor) -> float:
-        (inputs, targets), tape = self._trial_data, Tape(self._constants)
+        tape, layers = Tape(self._constants), network.unpack(weights)
+        mean = self._parts[0][1].mean(axis=1, keepdims=True)
+        # The sums z that make a sigmoid or a softmax give the mean.
+        chance = mean.clip(1e-9, 1 - 1e-9)
+        guess = np.log(chance / (1 - chance) if network.layers[-1].activation is SIGMOID else chance)
+        cost = plain = 0.0
         with np.errstate(all="ignore"):
-            _, z, a = step.forward(network, network.unpack(weights), inputs, tape)[-1]
-            mean = np.broadcast_to(targets.mean(axis=1, keepdims=True), targets.shape)
-            # The sums z that make a sigmoid or a softmax give the mean.
-            odds = np.log(mean + 1e-9) - np.log(1 - mean + 1e-9) * (network.layers[-1].activation.name == "sigmoid")
-            guess = odds if network.loss is CROSS_ENTROPY else mean
-            cost, plain = (step.losses(network, *pair, targets, tape).mean() for pair in ((z, a), (guess, mean)))
+            for inputs, targets in self._parts:
+                _, z, a = step.forward(network, layers, inputs, tape)[-1]
+                cost += step.losses(network, z, a, targets, tape).mean()
+                plain += step.losses(network, guess, mean, targets, tape).mean()
             return float(np.nan_to_num(cost / (plain if plain > 1e-12 else 1), nan=1e300, posinf=1e300))
