@@ -34,8 +34,10 @@ def reason_to_leave_out(column: ColumnReader, is_alone: bool) -> str:
     if not column.holds_numbers:
         different = len({text.casefold() for text in column.sample})
         is_unique = different == len(column.sample) >= _FEW_ROWS and not is_alone
-        is_mostly_unique = different > max(limits.CATEGORIES, len(column.sample) / 2)
-        return "looks like names or identifiers" if is_unique or is_mostly_unique else ""
+        is_varied = different > limits.CATEGORIES and (
+            different > len(column.sample) / 2 or _IDENTIFIER.fullmatch(heading)
+        )
+        return "looks like names or identifiers" if is_unique or is_varied else ""
     if _IDENTIFIER.fullmatch(heading) and not any(re.search(r"[.,]\d*[1-9]", text) for text in column.sample):
         return "looks like an identifier"
     values = column.numbers()

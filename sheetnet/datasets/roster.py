@@ -30,7 +30,9 @@ def read_names(path: Path, column: str | None = None) -> list[str]:
         names = _from_table(read_table(path, [column] if column else _KNOWN), column)
     else:
         lines = [line for line in open_text(content, str(path)) if tidy(line).strip(",;")]
-        if any(key(cell).strip('"') in _KNOWN for line in lines[:10] for cell in re.split(r"[,;\t|]", line)):
+        top = [[key(cell).strip('"') for cell in re.split(r"[,;\t|]", line) if tidy(cell)] for line in lines[:10]]
+        # One comma may part a surname from a first name. More than that on every line makes a table.
+        if any(cell in _KNOWN for row in top for cell in row) or min(map(len, top), default=0) > 2:
             names = _from_table(read_table(path, _KNOWN), None)
         else:
             names = [_unquoted(tidy(line).rstrip(",;")) for line in lines]

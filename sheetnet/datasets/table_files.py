@@ -97,7 +97,7 @@ def _from_text(content: bytes, source: str, wanted: Sequence[str]) -> Table:
     spans = np.ones(len(columns[0]), int)
     if len(spans) != line_count - above:
         for cells in columns:
-            spans += [cell.count("\n") for cell in cells] if cells.dtype == object else 0
+            spans += np.array([cell.count("\n") for cell in cells], int) if cells.dtype == object else 0
     starts = above + 1 + np.cumsum(spans) - spans
     for surplus in columns[len(names) :]:
         if not (blank := is_blank(surplus)).all():
@@ -114,7 +114,6 @@ def _read_body(text: io.TextIOWrapper, separator: str, width: int, source: str, 
             names=list(range(width)),
             # Between commas 1.234 has decimals. Between other separators that depends on the rest of the file.
             dtype=None if separator == "," else object,
-            float_precision="round_trip",
             na_filter=False,
             skip_blank_lines=False,
             skipinitialspace=True,
@@ -139,8 +138,7 @@ def _too_many_cells(source: str, line: int, separator: str) -> SheetnetError:
 def _from_workbook(content: bytes, source: str, wanted: Sequence[str]) -> Table:
     try:
         _check_workbook_size(content, source)
-        with pd.ExcelFile(io.BytesIO(content), engine="calamine") as book:
-            sheets = {name: book.parse(name, header=None, dtype=object, na_filter=False) for name in book.sheet_names}
+        sheets = pd.read_excel(io.BytesIO(content), None, header=None, dtype=object, na_filter=False, engine="calamine")
     except SheetnetError:
         raise
     except Exception as error:  # A damaged archive fails in many ways, in three libraries.

@@ -116,9 +116,15 @@ class Audition:
         if rows <= 16 or (is_affordable and whole.iterations >= 200):
             return [whole]
         batched = [schedule(size) for size in (8, 16, 32, 64, 128) if size <= rows / 2]
-        # Larger batches are steadier, and spend fewer formulas on updates.
-        size = next((each for each in reversed(batched) if each.iterations >= 200), batched[0])
-        return [whole, size] if is_affordable else [size]
+        if training.iterations:
+            # The smallest batches that make two epochs of the given length.
+            options = [*batched, schedule(2 * ceil(rows / training.iterations))]
+            suitable = [s for s in options if s.whole_epochs >= 2 and self._formulas(network, optimizer, s) <= LARGEST]
+        else:
+            # Larger batches are steadier, and spend fewer formulas on updates.
+            suitable = [each for each in reversed(batched) if each.iterations >= 200]
+        chosen = (suitable or batched)[0]
+        return [whole, chosen] if is_affordable else [chosen]
 
     def _longest(self, network: Network, optimizer: str, size: int, budget: int) -> Schedule:
         rows, training = self.dataset.training_rows, self.settings.training
