@@ -118,7 +118,7 @@ class Audition:
         batched = [schedule(size) for size in (8, 16, 32, 64, 128) if size <= rows / 2]
         if training.iterations:
             # The smallest batches that make two epochs of the given length.
-            options = [*batched, schedule(2 * ceil(rows / training.iterations))]
+            options = [*batched, schedule(ceil(rows / max(training.iterations // 2, 1)))]
             suitable = [s for s in options if s.whole_epochs >= 2 and self._formulas(network, optimizer, s) <= LARGEST]
         else:
             # Larger batches are steadier, and spend fewer formulas on updates.
