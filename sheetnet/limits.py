@@ -4,6 +4,7 @@ FORMULAS = 10_000_000
 SHEET_ROWS = 1_048_576
 SHEET_COLUMNS = 16_384
 FORMULA_LENGTH = 8_192
+NEURONS_IN_WORKBOOK = 250
 
 RUNS = 24
 LAYERS = 50
@@ -29,3 +30,7 @@ TABLE_CELLS = 50_000_000
 CATEGORIES = 50
 NAME_LENGTH = 200
 ROSTER_BYTES = 5_000_000
+
+# What `check` reads: a workbook's size once unpacked, and a network's weights times the examples in a batch.
+UNPACKED_WORKBOOK_BYTES = 100_000_000
+CHECKED_WEIGHTS = 300

@@ -13,7 +13,7 @@ from sheetnet.engine.network import Network, Parameter
 from sheetnet.engine.tape import Constant
 from sheetnet.formula.equation import equation
 from sheetnet.formula.expr import Expr
-from sheetnet.trace import Key
+from sheetnet.trace import Key, layer_of
 
 
 def numbered(stem: str, index: int, count: int) -> str:
@@ -62,6 +62,13 @@ class Notation:
     def meaning(self, key: Key) -> str:
         return self._fill(key.quantity.meaning, key)
 
+    def section(self, key: Key) -> str:
+        """The part of a lecture that a quantity belongs to."""
+        phase, layer = key.quantity.phase, layer_of(self.network, key)
+        if phase not in ("forward", "backward"):
+            return phase.capitalize()
+        return f"{phase.capitalize()} pass" + f": {self.layer(layer)}" * bool(self.network.last)
+
     def equation(self, expr: Expr) -> str:
         return equation(expr, self.symbol)
 
@@ -94,7 +101,8 @@ class Notation:
             case "i":
                 return self.parameters[position][1:]
             case "weight":
-                return f"{self.parameters[position]} ({self.link(position)})"
+                is_alone = len(network.parameters) <= 2 and not network.last
+                return self.parameters[position] + f" ({self.link(position)})" * (not is_alone)
             case "neuron":
                 return self.neuron(layer, neuron) if network.last or outputs > 1 else "the neuron"
             case "L":

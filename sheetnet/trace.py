@@ -74,7 +74,7 @@ def keys_of(quantity: Quantity, layer: int, count: int) -> list[Key]:
     return [Key(quantity, layer, index) for index in range(count)]
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=32)
 def trace_step(network: Network, optimizer: Optimizer, one_example: bool, has_classes: bool = False) -> Trace:
     trace = Trace(network, optimizer, one_example)
     tape = _Tracer(trace, 0)

@@ -110,7 +110,9 @@ class Compare:
         words = theme.ruled(theme.TEXT).but(align="left", indent=1)
         rows = []
         for number, run in enumerate(runs, 1):
-            accuracy = [(run.curves.accuracy.at(-1), theme.ruled(theme.PERCENT))] if run.curves.accuracy else []
+            accuracy = (
+                [(run.curves.accuracy.at(-1), theme.ruled(theme.PERCENT))] if run.curves.accuracy is not None else []
+            )
             row = page.line(
                 *(run.sheet.cell(key, last) for _, key in finals),
                 run.curves.costs.at(-1),

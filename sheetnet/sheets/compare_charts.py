@@ -37,16 +37,22 @@ class Timeline:
     def line(
         self,
         name: str,
-        values: Expr,
+        values: Ref,
         bounds: tuple[Expr, Expr],
         cut: Expr,
-        legend: Ref | str,
+        legend: Ref,
         look: Look,
-        exact: bool = True,
+        is_log: bool = False,
     ) -> Series:
-        columns = [(self.time, None), (self.table.add(name, values), bounds)]
-        x, y = self.workings.trail(self.table, self.step, name, columns, cut, exact)
-        return Series(source(x), source(y), legend if isinstance(legend, str) else source(legend), look)
+        x, y = self.workings.trail(self.table, self.step, name, [(self.time, None), (values, bounds)], cut, is_log)
+        return Series(source(x), source(y), source(legend), look)
+
+    def log_line(self, at: int, run: Judged, values: Ref, bounds: tuple[Expr, Expr]) -> Series:
+        """It ends at the top if the run diverges, and at the bottom if it stays there."""
+        name = f"Run {at + 1}"
+        values = self.table.add(name, values)
+        cut = OR(run.has_diverged, self.table.span(values).at(-1) < bounds[0])
+        return self.line(name, values, bounds, cut, run.name, Look(theme.run_colour(at)), is_log=True)
 
 
 def cost_chart(context: Context, runs: list[Judged], counts_as_zero: Expr, workings: Workings) -> Chart:
@@ -56,12 +62,10 @@ def cost_chart(context: Context, runs: list[Judged], counts_as_zero: Expr, worki
     starts = [run.sheet.cell(run.sheet.trace.resolve(Key(q.COST)), 0) for run in runs]
     floor = workings.keep("Lowest cost shown", 1e-6 * counts_as_zero)
     top = workings.keep("Highest cost shown", 1000 * MIN(MAX(floor, *starts), 1e200))
-    series = []
-    for at, run in enumerate(runs):
-        costs = run.curves.costs
-        cut, look = OR(run.has_diverged, costs.at(-1) < floor), Look(theme.run_colour(at))
-        values = timeline.table.pick(costs, timeline.places)
-        series.append(timeline.line(f"Run {at + 1}", values, (floor, top), cut, run.name, look, exact=False))
+    series = [
+        timeline.log_line(at, run, timeline.table.pick(run.curves.costs, timeline.places), (floor, top))
+        for at, run in enumerate(runs)
+    ]
     return Chart(series, f"Cost{' in each epoch' * by_epoch} (log scale)", timeline.axis, LOG_AXIS)
 
 
@@ -123,7 +127,7 @@ def _course_chart(
             symbol = context.notation.symbol(key)
             name = f"Run {at + 1} {symbol}"
             legend = workings.keep(f"{name}: legend", join(f"{symbol}, ", run.name)) if keys[1:] else run.name
-            values = run.sheet.follow(timeline.table, key, timeline.places)
+            values = timeline.table.add(name, run.sheet.follow(timeline.table, key, timeline.places))
             series.append(
                 timeline.line(name, values, bounds, run.has_diverged, legend, Look(theme.run_colour(at), dash=dash))
             )

@@ -9,6 +9,7 @@ from sheetnet import verdicts
 from sheetnet.formula.expr import Expr, Ref, Span
 from sheetnet.formula.functions import IF, MAX, as_text, join
 from sheetnet.sheets.context import Context
+from sheetnet.sheets.page import side_by_side
 from sheetnet.sheets.run import RunSheet
 from sheetnet.sheets.workings import Workings
 
@@ -55,10 +56,7 @@ def judge_runs(
     schedule, coded = context.experiment.schedule, context.coded
 
     def training_rows(columns: list[Span]) -> Span:
-        first, values = columns[0], np.column_stack([each.value[: schedule.examples] for each in columns]).ravel()
-        return Span(
-            first.sheet, first.top, first.left, int(first.top) + schedule.examples - 1, columns[-1].right, values
-        )
+        return side_by_side(columns).rows(0, schedule.examples)
 
     workings.topic("Verdicts", "1 means yes and 0 means no.")
     shared = verdicts.circumstances(

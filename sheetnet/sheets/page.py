@@ -40,7 +40,7 @@ class Page:
         self.widths: list[float] = []
         worksheet.sheet_view.showGridLines = False
         worksheet.sheet_properties.tabColor = tab_colour
-        worksheet.sheet_properties.pageSetUpPr = PageSetupProperties(fitToPage=True)
+        worksheet.sheet_properties.pageSetUpPr = PageSetupProperties(autoPageBreaks=False, fitToPage=True)
         worksheet.page_setup.orientation, worksheet.page_setup.fitToHeight = "landscape", 0
 
     def set_widths(self, widths: Sequence[float], folded: frozenset[int] = frozenset(), hide: bool = True) -> None:
@@ -149,6 +149,12 @@ def span_of(cells: Sequence[Ref]) -> Span:
     values: list[Any] = [np.nan if cell.value is None else cell.value for cell in cells]
     kind = object if any(isinstance(value, str) for value in values) else float
     return Span(first.sheet, first.row, first.column, last.row, last.column, np.array(values, kind))
+
+
+def side_by_side(columns: Sequence[Span]) -> Span:
+    """The block that neighbouring columns fill."""
+    first, values = columns[0], np.column_stack([each.value for each in columns]).ravel()
+    return Span(first.sheet, first.top, first.left, first.bottom, columns[-1].right, values)
 
 
 def source(cells: Ref | Span) -> Source:

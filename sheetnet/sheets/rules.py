@@ -11,7 +11,7 @@ from sheetnet.formula.expr import Ref, Span
 from sheetnet.formula.printing import address, letters, number_text
 from sheetnet.sheets import theme
 from sheetnet.sheets.page import Page
-from sheetnet.xlsx.styles import differential
+from sheetnet.xlsx.styles import SCIENTIFIC, differential
 
 Cells = Ref | Span
 
@@ -40,9 +40,9 @@ def scientific(page: Page, cells: Cells, decimals: int = 4, stopped_column: int 
     if stopped_column is not None and isinstance(cells, Span):
         flag = f"${letters(stopped_column)}{cells.top}"
         stopped = f"AND(ISNUMBER({flag}),{flag}=0)"
-        when(page, cells, f"AND({stopped},{extreme})", colour=theme.FADED, scientific=True)
+        when(page, cells, f"AND({stopped},{extreme})", colour=theme.FADED, number_format=SCIENTIFIC)
         when(page, cells, stopped, colour=theme.FADED)
-    when(page, cells, extreme, scientific=True)
+    when(page, cells, extreme, number_format=SCIENTIFIC)
 
 
 def colour_by_start(page: Page, cells: Cells, colours: Mapping[str, str]) -> None:

@@ -29,7 +29,7 @@ from sheetnet.sheets.run_columns import (
 )
 from sheetnet.sheets.run_header import FIRST_ROW, write_header
 from sheetnet.sheets.table import Table
-from sheetnet.trace import BATCH_SIZE, COST, RATE, Key, Trace
+from sheetnet.trace import BATCH_SIZE, COST, RATE, Key, Trace, keys_of
 from sheetnet.xlsx.stamps import OWN_ROW, SLOTS, Stamp, StampCell
 
 _BLOCK_TOP, _BLOCK_BOTTOM, _BLOCK_BEFORE, _DATA_ROW, _SIZE = SLOTS[1:6]
@@ -88,6 +88,9 @@ class RunSheet:
     def whole(self) -> Span:
         """The whole table, for INDEX."""
         return Span(self.page.title, FIRST_ROW, 1, self.last_row, len(self.columns), _AllValues(self))
+
+    def final_weights(self) -> list[Ref]:
+        return [self.cell(key, self.schedule.iterations) for key in keys_of(q.WEIGHT, 0, len(self.network.parameters))]
 
     def trained(self, quantity: Quantity, layer: int, iteration: int) -> Span:
         keys = [Key(quantity, 0, at) for at in self.network.trained_in(layer)]

@@ -45,7 +45,7 @@ def write_header(
         for column, key in enumerate(group.keys, left):
             symbol, equation = _headings(key, trace, context)
             widths.append(round(max(width, len(symbol) + 2, min(len(equation) / 3.4, 26)), 1))
-            lines = max(lines, sum(ceil(len(part) / (widths[-1] * 1.1)) for part in equation.split("\n")))
+            lines = max(lines, sum(ceil(len(part) / (widths[-1] * 1.3)) for part in equation.split("\n")))
             page.put(_GROUP_ROW, column, title_text if column == left else None, theme.band(group.phase))
             page.put(_SYMBOL_ROW, column, symbol, theme.COLUMN.but(fill=fill))
             page.put(_EQUATION_ROW, column, equation, theme.EQUATION.but(fill=fill))
@@ -59,7 +59,7 @@ def write_header(
     page.worksheet.page_setup.fitToWidth = ceil((total - len(folded) * starts_folded) / _COLUMNS_ON_SCREEN)
     rules.scientific(page, Span(page.title, FIRST_ROW, 1 + labels, last_row, total, None), 6, stopped_column=total)
 
-    note = "Each column's equation stands under its name, and ∂C/∂w is the slope of the cost C as w changes. Grey rows: the run has stopped."
+    note = "Under each name is its equation. ∂C/∂w is the slope of the cost C as w changes. Grey rows: stopped."
     note_column = 1
     if total > _COLUMNS_ON_SCREEN:
         page.link(_LINK_ROW, 1, "← Start", Ref(page.title, FIRST_ROW, labels + 1, None))

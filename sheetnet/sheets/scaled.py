@@ -6,7 +6,7 @@ import numpy as np
 
 from sheetnet.datasets.encoding import restore, standardise
 from sheetnet.experiment.experiment import Experiment
-from sheetnet.formula.expr import Const, Expr, Ref, Span
+from sheetnet.formula.expr import Expr, Operand, Ref, Span
 from sheetnet.formula.functions import IF, MAX, MIN, STDEVP, SUMPRODUCT, join
 from sheetnet.notation import numbered
 from sheetnet.sheets import rules, theme
@@ -20,8 +20,8 @@ class Coder:
     """A column's coding, in terms of cells."""
 
     field: Field
-    mean: Expr = Const(0)
-    spread: Expr = Const(1)
+    mean: Operand = 0
+    spread: Operand = 1
 
     def encode(self, typed: Expr) -> list[Expr]:
         coding, listed = self.field.coding, self.field.categories
@@ -86,7 +86,7 @@ def write_scaled(page: Page | None, setup: Setup, experiment: Experiment) -> Cod
             for name, expr in zip(field.coding.encoded_names, coder.encode(typed), strict=True):
                 page.put(int(names.row), table.next_column, name, theme.COUNTER)
                 widths.append(min(max(12, len(name) + 2), 36))
-                style = theme.PLAIN if field.categories else theme.NUMBER
+                style = theme.PLAIN if field.coding.categories else theme.NUMBER
                 spans.append(table.add_span(numbered(stem, len(spans), count), expr, style))
         return coders, spans
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from sheetnet.formula.evaluate import evaluate
 from sheetnet.formula.expr import Const, Expr, Ref, Span
 from sheetnet.sheets import theme
-from sheetnet.sheets.page import LEFT, Content, Page
+from sheetnet.sheets.page import LEFT, Content, Page, side_by_side
 from sheetnet.xlsx.stamps import OWN_ROW, SLOTS, Stamp, StampCell
 from sheetnet.xlsx.styles import Style
 
@@ -63,10 +63,13 @@ class Table:
         values = column.value[: self.count * size].reshape(self.count, size)
         return Span(column.sheet, self.slot(tops), column.left, self.slot(tops + size - 1), column.left, values)
 
-    def span(self, *columns: Ref) -> Span:
+    def span(self, *columns: Expr) -> Span:
         """All the rows of neighbouring columns, for use outside the table."""
-        values = columns[0].value if len(columns) == 1 else np.column_stack([each.value for each in columns]).ravel()
-        return Span(self.page.title, self.top, columns[0].column, self.top + self.count - 1, columns[-1].column, values)
+        spans, bottom = [], self.top + self.count - 1
+        for column in columns:
+            assert isinstance(column, Ref)
+            spans.append(Span(self.page.title, self.top, column.column, bottom, column.column, column.value))
+        return side_by_side(spans) if spans[1:] else spans[0]
 
     def add_span(self, header: Content, content: Expr | NDArray[Any], style: Style = theme.NUMBER) -> Span:
         return self.span(self.add(header, content, style))

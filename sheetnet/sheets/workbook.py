@@ -6,17 +6,23 @@ from pathlib import Path
 from sheetnet import progress
 from sheetnet.errors import SheetnetError
 from sheetnet.experiment.experiment import Experiment
+from sheetnet.formula.expr import Span
 from sheetnet.notation import Notation
 from sheetnet.results import Result, train
 from sheetnet.sheets import theme
 from sheetnet.sheets.compare import Compare
 from sheetnet.sheets.context import Context
 from sheetnet.sheets.epochs import write_epochs
+from sheetnet.sheets.held_out import write_test
 from sheetnet.sheets.judging import judge_runs, name_runs
-from sheetnet.sheets.page import Page
+from sheetnet.sheets.landscape import write_landscape
+from sheetnet.sheets.page import Page, span_of
+from sheetnet.sheets.predict import write_predict
 from sheetnet.sheets.run import RunSheet
 from sheetnet.sheets.scaled import write_scaled
 from sheetnet.sheets.setup import Setup
+from sheetnet.sheets.size import Size, check_width
+from sheetnet.sheets.step import write_step
 from sheetnet.sheets.workings import Workings
 from sheetnet.trace import Trace, trace_step
 from sheetnet.xlsx.book import Book
@@ -37,6 +43,12 @@ def check_buildable(experiment: Experiment, path: Path, force: bool) -> None:
     check_destination(path, force)
     if path.suffix.lower() != ".xlsx":
         raise SheetnetError(f"Cannot write {path}: a workbook's name must end in .xlsx.")
+    check_width(experiment)
+    Size(experiment, traces_of(experiment), notation_of(experiment)).check()
+
+
+def notation_of(experiment: Experiment) -> Notation:
+    return Notation(experiment.network, experiment.schedule.batch_size == 1)
 
 
 def traces_of(experiment: Experiment) -> list[Trace]:
@@ -44,18 +56,27 @@ def traces_of(experiment: Experiment) -> list[Trace]:
     return [trace_step(run.network, run.optimizer, one_example, has_classes) for run in experiment.runs]
 
 
+def _class_names(context: Context, workings: Workings) -> Span | None:
+    """A row of the classes' names: Setup's, where the labels are text."""
+    names, listed = context.experiment.dataset.classes, context.coded.labels[0].field.categories
+    if not names or listed is not None:
+        return listed
+    workings.topic("Classes")
+    return span_of(workings.line(*((0, 1) if len(context.coded.y) == 1 else names), style=theme.PLAIN))
+
+
 def _compose(result: Result) -> Book:
     experiment = result.experiment
     schedule, dataset = experiment.schedule, experiment.dataset
     book = Book(experiment.title)
-    front = ["Compare", "Setup"]
+    front = ["Compare", "Setup", "Step", "Landscape", "Predict", *["Test"] * bool(dataset.test_rows)]
     pages = {title: Page(book, title, theme.SLATE) for title in front}
     run_pages = [Page(book, f"Run {at + 1}", theme.run_colour(at)) for at in range(len(experiment.runs))]
     back = [*["Epochs"] * schedule.judges_epochs, *["Scaled"] * dataset.is_recoded]
     pages |= {title: Page(book, title, theme.FADED) for title in back}
     workings = Workings(book)
 
-    notation = Notation(experiment.network, schedule.batch_size == 1)
+    notation = notation_of(experiment)
     setup = Setup(pages["Setup"], experiment, notation)
     coded = write_scaled(pages.get("Scaled"), setup, experiment)
     context = Context(experiment, notation, traces_of(experiment), setup, coded)
@@ -70,5 +91,10 @@ def _compose(result: Result) -> Book:
         curves = write_epochs(pages["Epochs"], context, runs, names)
     judged, counts_as_zero = judge_runs(context, runs, names, curves, workings)
     compare.write_summary(judged, counts_as_zero, workings)
+    classes = _class_names(context, workings)
+    write_landscape(pages["Landscape"], write_step(pages["Step"], context, judged, workings), judged, classes)
+    write_predict(pages["Predict"], context, judged, classes, workings)
+    if dataset.test_rows:
+        write_test(pages["Test"], context, judged, classes, counts_as_zero, workings)
     workings.finish()
     return book

@@ -6,7 +6,7 @@ import numpy as np
 
 from sheetnet.engine.tape import Tensor
 from sheetnet.formula.expr import Expr, Operand, Ref, Span, wrap
-from sheetnet.formula.functions import IF, IFERROR, INDEX, MATCH, MAX, MIN, OR, clip
+from sheetnet.formula.functions import IF, IFERROR, INDEX, LOG10, MATCH, MAX, MIN, OR, clip
 from sheetnet.sheets import rules, theme
 from sheetnet.sheets.page import LEFT, MARGIN, Page
 from sheetnet.sheets.table import Table
@@ -46,11 +46,11 @@ class Workings(Page):
         name: str,
         columns: Sequence[tuple[Ref, Bounds | None]],
         cut: Expr,
-        exact: bool = True,
+        is_log: bool = False,
     ) -> list[Span]:
         """A line for a chart that stays within bounds, so that one wild run cannot flatten the rest.
 
-        If `cut` holds, it ends where it first leaves them: at the very crossing if `exact`. Later points repeat
+        If `cut` holds, it ends at the point where it first crosses them. Later points repeat
         the last, which draws nothing and, unlike #N/A, puts no errors on the sheet. `step` numbers the rows from 1.
         """
         bounded = [(ref, bounds) for ref, bounds in columns if bounds]
@@ -58,17 +58,16 @@ class Workings(Page):
         flags = table.add_span(f"{name}: outside", outside, theme.PLAIN)
         last = self.keep(f"{name}: last point", IF(cut, IFERROR(MATCH(1, flags, 0), table.count), table.count))
         ends = [(INDEX(table.span(ref), MAX(last - 1, 1)), INDEX(table.span(ref), last)) for ref, _ in columns]
-        share: Expr = wrap(1)
-        if exact:
-            shares = [
-                IFERROR((clip(after, *bounds) - before) / (after - before), 1)
-                for (before, after), (_, bounds) in zip(ends, columns, strict=True)
-                if bounds
-            ]
-            share = self.keep(f"{name}: share of the last step", MAX(0, MIN(1, *shares)))
+        shares = []
+        for (before, after), (_, bounds) in zip(ends, columns, strict=True):
+            if bounds:
+                edge = clip(after, *bounds)
+                part = LOG10(edge / before) / LOG10(after / before) if is_log else (edge - before) / (after - before)
+                shares.append(IFERROR(part, 1))
+        share = self.keep(f"{name}: share of the last step", MAX(0, MIN(1, *shares)))
         spans = []
         for at, ((ref, bounds), (before, after)) in enumerate(zip(columns, ends, strict=True), 1):
-            end = self.keep(f"{name}: end {at}", before + share * (after - before) if exact else after)
+            end = self.keep(f"{name}: end {at}", after if is_log and bounds else before + share * (after - before))
             shown = IF(step < last, ref, end)
             spans.append(table.add_span(f"{name}: shown {at}", clip(shown, *bounds) if bounds else shown))
         return spans
@@ -82,4 +81,4 @@ class Workings(Page):
 def sample(count: int, most: int = _MOST_POINTS) -> Tensor:
     """Places to plot among `count`. The first few are all there, and an odd stride keeps a zigzag in view."""
     stride = -(-count // most) | 1
-    return np.unique([*range(min(count, most // 10)), *range(0, count, stride), count - 1])
+    return np.unique([*range(min(count, 20)), *range(0, count, stride), count - 1])

@@ -9,6 +9,9 @@ from openpyxl.styles.numbers import NumberFormat
 from openpyxl.worksheet.worksheet import Worksheet
 
 FONT = "Calibri"
+SCIENTIFIC, SHORT_SCIENTIFIC = "0.00E+00", "0E+0"
+# A conditional format needs an id that no cell style has taken for another format.
+_FORMAT_IDS = {SCIENTIFIC: 11, SHORT_SCIENTIFIC: 200}
 
 
 class Style(NamedTuple):
@@ -55,10 +58,12 @@ class StyleIds(dict[Style, int]):
         return self[style]
 
 
-def differential(colour: str | None = None, fill: str | None = None, scientific: bool = False) -> DifferentialStyle:
+def differential(
+    colour: str | None = None, fill: str | None = None, number_format: str | None = None
+) -> DifferentialStyle:
     """What a conditional format changes."""
     return DifferentialStyle(
         font=Font(color="FF" + colour) if colour else None,
         fill=PatternFill("solid", "FF" + fill, "FF" + fill) if fill else None,
-        numFmt=NumberFormat(11, "0.00E+00") if scientific else None,
+        numFmt=NumberFormat(_FORMAT_IDS[number_format], number_format) if number_format else None,
     )

@@ -1,0 +1,97 @@
+"""How large a workbook would be, so that one past the limits is refused before training starts."""
+
+from bisect import bisect_right
+from dataclasses import replace
+
+from sheetnet import limits
+from sheetnet.engine.aggregations import SUM_OF_PRODUCTS
+from sheetnet.errors import SheetnetError
+from sheetnet.experiment.experiment import Experiment
+from sheetnet.notation import Notation
+from sheetnet.sheets.compare import shown_columns
+from sheetnet.sheets.run_columns import column_groups
+from sheetnet.sheets.surface import BUDGET
+from sheetnet.trace import Trace
+
+_NO_WORKBOOK = "`sheetnet train` writes no workbook, so it has no such limit."
+# Rows that headers, charts and the other sheets' workings may take, beyond those that are counted here.
+_SPARE_ROWS = 30_000
+
+
+def check_width(experiment: Experiment) -> None:
+    """What can be told without tracing the step, which takes a while for a huge network."""
+    for run in experiment.runs:
+        network = run.network
+        for number, layer in enumerate(network.layers, 1):
+            # These become terms that a formula must spell out one by one.
+            terms = max(layer.size, layer.inputs if layer.aggregation is not SUM_OF_PRODUCTS else 0)
+            if terms > limits.NEURONS_IN_WORKBOOK:
+                raise SheetnetError(
+                    f"Layer {number} is too wide for Excel's formulas: {terms:,} neurons or paired inputs, "
+                    f"where the limit is {limits.NEURONS_IN_WORKBOOK}. {_NO_WORKBOOK}"
+                )
+        _check_columns(network.trained_count * (2 + len(run.optimizer.memory) // 2))
+
+
+def _check_columns(columns: int) -> None:
+    if columns > limits.SHEET_COLUMNS:
+        raise SheetnetError(
+            f"A sheet would need at least {columns:,} columns, and Excel has {limits.SHEET_COLUMNS:,}, so not even "
+            f"1 iteration would fit. Use a smaller network. {_NO_WORKBOOK}"
+        )
+
+
+class Size:
+    """The Run sheets are counted exactly, and the rest generously."""
+
+    def __init__(self, experiment: Experiment, traces: list[Trace], notation: Notation) -> None:
+        self.experiment = experiment
+        schedule, dataset, runs = experiment.schedule, experiment.dataset, len(traces)
+        groups = {trace: column_groups(trace, experiment.problem, notation) for trace in set(traces)}
+        keys = [[key for group in groups[trace][1:] for key in group.keys] for trace in traces]
+        compared = runs * len(shown_columns(experiment, notation))
+        self.columns = max(3 + max(map(len, keys)), 2 + compared)
+        self.per_example = sum(key.quantity.per_example for each in keys for key in each)
+        self.per_iteration = sum(map(len, keys)) - self.per_example + compared + runs * (not schedule.judges_epochs)
+        self.per_epoch = 3 * runs * schedule.is_batched
+
+        distinct = {key for each in keys for key in each}
+        forward = sum(key.quantity.phase in ("data", "forward", "cost") for key in distinct)
+        coded = len(dataset.examples.lines) * (len(dataset.inputs) + len(dataset.targets)) * dataset.is_recoded
+        passes = 5 * schedule.batch_size + (dataset.test_rows + 1) * runs
+        pictures = 2 * BUDGET + 300 * forward + runs * (3_000 + len(dataset.classes) ** 2)
+        self.fixed = coded + passes * (forward + 4) + pictures + 16 * len(distinct)
+        self.workings_rows = passes + 4 * len(distinct) + _SPARE_ROWS
+
+    def formulas(self, iterations: int) -> int:
+        schedule = replace(self.experiment.schedule, iterations=iterations)
+        growing = self.per_example * schedule.rows + self.per_iteration * (iterations + 1)
+        return self.fixed + growing + self.per_epoch * schedule.whole_epochs
+
+    def rows(self, iterations: int) -> int:
+        schedule = replace(self.experiment.schedule, iterations=iterations)
+        data = len(self.experiment.dataset.examples.lines) + _SPARE_ROWS
+        return max(schedule.rows + 10, iterations + self.workings_rows, data)
+
+    def check(self) -> None:
+        _check_columns(self.columns)
+
+        def is_too_large(iterations: int) -> bool:
+            return self.formulas(iterations) > limits.FORMULAS or self.rows(iterations) > limits.SHEET_ROWS
+
+        schedule = self.experiment.schedule
+        if not is_too_large(schedule.iterations):
+            return
+        if (formulas := self.formulas(schedule.iterations)) > limits.FORMULAS:
+            cause = f"The workbook would hold about {formulas:,} formulas, and the limit is {limits.FORMULAS:,}."
+        else:
+            rows = self.rows(schedule.iterations)
+            cause = f"A sheet would need about {rows:,} rows, and Excel has {limits.SHEET_ROWS:,}."
+        fitting = bisect_right(range(1, min(schedule.iterations, limits.SHEET_ROWS)), False, key=is_too_large)
+        epochs = f" ({fitting // schedule.batches_per_epoch} whole epochs)" * schedule.is_batched
+        cure = (
+            f"{fitting} iterations would fit{epochs}."
+            if fitting
+            else "Not even 1 iteration would fit: use fewer examples, runs or weights."
+        )
+        raise SheetnetError(f"{cause} {cure} {_NO_WORKBOOK}")
