@@ -10,9 +10,22 @@ if TYPE_CHECKING:
     from sheetnet.experiment.loading import create, load
     from sheetnet.results import Result, train
     from sheetnet.sheets.workbook import build
+    from sheetnet.teaching.checking.check import check
+    from sheetnet.teaching.exercises import write_exercises
 
 __version__ = "0.1.0"
-__all__ = ["Experiment", "Model", "Result", "SheetnetError", "build", "create", "load", "train"]
+__all__ = [
+    "Experiment",
+    "Model",
+    "Result",
+    "SheetnetError",
+    "build",
+    "check",
+    "create",
+    "load",
+    "train",
+    "write_exercises",
+]
 
 _HOMES = {
     "Experiment": "experiment.experiment",
@@ -20,9 +33,11 @@ _HOMES = {
     "Result": "results",
     "SheetnetError": "errors",
     "build": "sheets.workbook",
+    "check": "teaching.checking.check",
     "create": "experiment.loading",
     "load": "experiment.loading",
     "train": "results",
+    "write_exercises": "teaching.exercises",
 }
 
 

@@ -33,6 +33,7 @@ from sheetnet.formula.functions import (
     as_percent,
     as_text,
     choose,
+    clip,
     first_of,
     join,
 )
@@ -43,6 +44,8 @@ STUCK, OSCILLATING, DIVERGED = "Stuck", "Oscillating", "Diverged"
 # A cost below this counts as zero: outputs within about 0.01 of their targets.
 CONVERGED_BELOW = 1e-4
 NEVER = "–"
+# A change below this share of the cost may be only rounding.
+_ROUNDING = 1e-12
 
 # Puts a labelled intermediate result somewhere, so that it is calculated once.
 Keep = Callable[[str, Expr], Expr]
@@ -128,14 +131,20 @@ class _Trend:
         slowing = ABS(earlier) - ABS(recent)
         self.to_come = keep(
             "Fall still to come, if it keeps slowing",
-            MIN(self.final, IFERROR(IF(slowing > 0, ABS(recent) * (ABS(recent) / slowing), self.final), self.final)),
+            MIN(
+                self.final,
+                IFERROR(IF(slowing > _ROUNDING * level, ABS(recent) * (ABS(recent) / slowing), self.final), self.final),
+            ),
         )
         start = max(count - 1 - max(2 * width, 3), 0)
         steps = count - 1 - start
         squares = SUMXMY2(costs.rows(start, count - 1), costs.rows(start + 1, count))
         jitter = keep("Typical change in one step", IFERROR(SQRT(squares / steps), 0))
         # Steps in one direction cannot have squares that add up to more than the square of their sum.
-        bounces = keep("Goes up and down", jitter * steps**0.5 > 1.01 * ABS(costs.at(start) - self.final))
+        bounces = keep(
+            "Goes up and down",
+            jitter * round(steps**0.5, 4) > 1.01 * ABS(costs.at(start) - self.final) + _ROUNDING * level,
+        )
 
         noise = 0.15 if is_batched else 0.001
         self.falls_well = keep("Falls quickly", level < 0.7 * before)
@@ -181,7 +190,7 @@ def judge(run: RunView, costs: Span, shared: Circumstances, keep: Keep, unsettle
         could_do_better.append(fall <= 1e-9 * final)
 
     level, lower = keep("Final cost, as text", as_text(final, 3)), " Lower the rate."
-    fell = keep("Fall, as text", IFERROR(as_percent(MIN(fall / trend.first, 0.99)), "0%"))
+    fell = keep("Fall, as text", IFERROR(as_percent(clip(fall / trend.first, 0, 0.99)), "0%"))
     has_stopped = AND(run.rate > 0, run.last_rate.equals(0))
     is_zero = final <= shared.counts_as_zero
     cases: list[tuple[Expr, str, Expr | str]] = [

@@ -4,24 +4,26 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from sheetnet.formula.expr import Call, Const, Expr, Symbol, outline
-from sheetnet.formula.printing import ATOM, BINDING, PRODUCT, SUM, number_text
+from sheetnet.formula.printing import ATOM, BINDING, COMPARISON, PRODUCT, SUM, number_text
 
 # Plain text, or an expression that yields text.
 Piece = str | Expr
+# The text for a symbol, given its key and whether it stands alone, where a negative number needs no brackets.
+Leaf = Callable[[Any, bool], Piece]
 
 _SIGNS = {"*": " · ", "/": " / ", "+": " + ", "-": " − ", "=": " = ", ">": " > "}
-_MOST_TERMS = 4
+_MOST_TERMS = 3
 # A bound this far out only guards against overflow, and would distract from the idea.
 _GUARD = -100
 
 
 def equation(expr: Expr, name: Callable[[Any], str]) -> str:
-    return "".join(map(str, pieces(expr, name)))
+    return "".join(map(str, pieces(expr, lambda key, is_alone: name(key))))
 
 
-def pieces(expr: Expr, leaf: Callable[[Any], Piece], others: Piece | None = None) -> list[Piece]:
-    """`leaf` gives a symbol's text. With `others`, a sum over a batch is one example's term plus that rest."""
-    return _Writer(leaf, others).write(expr)[0]
+def pieces(expr: Expr, leaf: Leaf, others: Piece | None = None) -> list[Piece]:
+    """With `others`, a sum over a batch is one example's term plus that rest."""
+    return _Writer(leaf, others).at_least(expr, 0)
 
 
 def _between(parts: Sequence[list[Piece]], separator: str) -> list[Piece]:
@@ -29,50 +31,49 @@ def _between(parts: Sequence[list[Piece]], separator: str) -> list[Piece]:
 
 
 class _Writer:
-    def __init__(self, leaf: Callable[[Any], Piece], others: Piece | None) -> None:
+    def __init__(self, leaf: Leaf, others: Piece | None) -> None:
         self.leaf, self.others = leaf, others
 
     def write(self, expr: Expr) -> tuple[list[Piece], int]:
-        if type(expr) is Symbol:
-            return [self.leaf(expr.key)], ATOM
         if type(expr) is Const:
             return ["½" if expr.value == 0.5 else number_text(expr.value)], ATOM
         assert type(expr) is Call
         return self._call(expr.name, expr.args)
 
-    def _at_least(self, expr: Expr, binding: int) -> list[Piece]:
+    def at_least(self, expr: Expr, binding: int) -> list[Piece]:
+        if type(expr) is Call and expr.name == "MAX" and type(expr.args[-1]) is Const and expr.args[-1].value < _GUARD:
+            expr = expr.args[0]
+        if type(expr) is Symbol:
+            return [self.leaf(expr.key, binding <= COMPARISON)]
         written, own = self.write(expr)
         return written if own >= binding else ["(", *written, ")"]
 
     def _listed(self, args: Sequence[Expr], separator: str, binding: int) -> list[Piece]:
         if len(args) <= _MOST_TERMS:
-            return _between([self._at_least(arg, binding) for arg in args], separator)
-        first, second, last = (self._at_least(args[at], binding) for at in (0, 1, -1))
-        return _between([first, second, ["…"], last], separator)
+            return _between([self.at_least(arg, binding) for arg in args], separator)
+        return _between([self.at_least(args[0], binding), ["…"], self.at_least(args[-1], binding)], separator)
 
     def _call(self, name: str, args: Sequence[Expr]) -> tuple[list[Piece], int]:
         if name == "*" and type(args[0]) is Symbol and outline(args[0]) == outline(args[1]):
-            base = self.leaf(args[0].key)
+            base = self.leaf(args[0].key, False)
             return ["(", base, ")²"] if isinstance(base, str) and "/" in base else [base, "²"], ATOM
         if binding := BINDING.get(name):
             right = binding if name == "*" else binding + 1
-            return [*self._at_least(args[0], binding), _SIGNS[name], *self._at_least(args[1], right)], binding
-        if name == "MAX" and type(args[-1]) is Const and args[-1].value < _GUARD:
-            return self.write(args[0])
+            return [*self.at_least(args[0], binding), _SIGNS[name], *self.at_least(args[1], right)], binding
         match name:
             case "NEGATE":
-                return ["−", *self._at_least(args[0], PRODUCT)], PRODUCT
+                return ["−", *self.at_least(args[0], PRODUCT)], PRODUCT
             case "ADD":
                 return self._listed(args, " + ", SUM), SUM
             case "MULTIPLY":
                 return self._listed(args, " · ", PRODUCT), PRODUCT
             case "OVER":
-                term = self._at_least(args[0], PRODUCT)
+                term = self.at_least(args[0], PRODUCT)
                 return ["Σ ", *term] if self.others is None else [*term, " + ", self.others], SUM
             case "ABS":
-                return ["|", *self.write(args[0])[0], "|"], ATOM
+                return ["|", *self.at_least(args[0], 0), "|"], ATOM
             case "IF":
-                test, then, otherwise = (self.write(arg)[0] for arg in args)
+                test, then, otherwise = (self.at_least(arg, 0) for arg in args)
                 return [*then, " if ", *test, ", else ", *otherwise], 0
         shown = {"SQRT": "√", "LARGEST": "argmax"}.get(name, name.lower())
         return [shown, "(", *self._listed(args, ", ", 0), ")"], ATOM

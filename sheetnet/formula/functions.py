@@ -80,9 +80,10 @@ def clip(value: Operand, lowest: Operand, highest: Operand) -> Expr:
 def as_text(number: Expr, digits: int = 4) -> Expr:
     """A number as a person would write it. TEXT would be shorter, but its format codes depend on the locale."""
     power = INT(LOG10(ABS(number)))
-    plain = join(ROUND(number, digits - MIN(0, power + 1)), "")
-    scientific = join(ROUND(number / POWER(10, power), digits - 1), "E", power)
-    return IF(ABS(number) < 1e-300, "0", IF(AND(ABS(number) >= 1e-4, ABS(number) < 1e7), plain, scientific))
+    plain = ROUND(ABS(number), digits - MIN(0, power + 1))
+    scientific = join(ROUND(ABS(number) / POWER(10, power), digits - 1), "E", power)
+    size = IF(AND(ABS(number) >= 1e-4, ABS(number) < 1e7), plain, scientific)
+    return IF(ABS(number) < 1e-300, "0", join(IF(number < 0, "−", ""), size))
 
 
 def as_percent(share: Expr) -> Expr:

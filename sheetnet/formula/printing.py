@@ -90,8 +90,9 @@ class _Printer:
         if name == "JOIN":
             return "&".join(self._at_least(arg, TEXT) for arg in args), TEXT
         if name == "ADD":
-            parts = [self._sum(run) for run in self._runs(args)]
-            return "+".join(parts), SUM if len(parts) > 1 else ATOM
+            runs = self._runs(args)
+            is_one_call = len(runs) == 1 and len(runs[0]) >= _SHORTEST_RANGE
+            return "+".join(map(self._sum, runs)), ATOM if is_one_call else SUM
         if name == "MULTIPLY":
             if cells := self._range(args, _SHORTEST_RANGE + 1):
                 return f"PRODUCT({cells})", ATOM

@@ -87,7 +87,7 @@ class Board:
         return guarded(bind(expr, self.picks.value.__getitem__), self.context.can_overflow)
 
     def _filled(self, expr: Expr, others: Expr | None = None) -> Expr:
-        return join(*pieces(expr, self.picks.operand.__getitem__, others))
+        return join(*pieces(expr, self.picks.as_operand, others))
 
     def _explain(self, key: Key) -> Line:
         picks, notation = self.picks, self.notation

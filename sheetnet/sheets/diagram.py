@@ -173,13 +173,16 @@ def write_grids(page: Page, picks: Picks, left: int, columns: int) -> None:
                 page.put(row + place // width, column + 1 + place % width, weight, style)
         page.row = top + -(-shown // across) * block
         if shown:
+            weights = picks.weights[network.positions[Parameter(at, 0, 0)] :][: layer.size * layer.inputs]
+            # The scale is fixed, so that colours deepen as the weights grow.
+            full = round(min(max(1.5 * abs(each.value) for each in weights), 1e6), 2) or 1
             grid = Span(page.title, top, left + 1, page.row - 1, left + across * (width + 1) - 1, None)
             rules.colour_scale(
                 page,
                 grid,
-                ("num", -1.5, theme.tint(theme.NEGATIVE, 0.7)),
+                ("num", -full, theme.tint(theme.NEGATIVE, 0.7)),
                 ("num", 0, "FFFFFF"),
-                ("num", 1.5, theme.tint(theme.POSITIVE, 0.7)),
+                ("num", full, theme.tint(theme.POSITIVE, 0.7)),
             )
             rules.when(
                 page,

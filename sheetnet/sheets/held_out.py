@@ -3,7 +3,7 @@
 import numpy as np
 
 from sheetnet.engine import quantities as q
-from sheetnet.formula.expr import Const, Expr, Ref, Span
+from sheetnet.formula.expr import Expr, Ref, Span
 from sheetnet.formula.functions import AND, COUNTIF, IF, INDEX, SUMPRODUCT, as_percent, first_of, join
 from sheetnet.formula.printing import letters
 from sheetnet.sheets import rules, theme
@@ -85,7 +85,7 @@ def _summary(page: Page, context: Context, runs: list[Judged], tested: list[_Tes
             cells += [(share, theme.ruled(theme.PERCENT)) for share in (run.curves.accuracy.at(-1), test.accuracy)]
         row = page.line(*cells, style=theme.ruled(theme.NUMBER), height=20)
         page.name(f"test_cost_{at + 1}", row[2])
-        falls_short, how = AND(row[2] > _COST_RATIO * row[1], row[2] > 100 * counts_as_zero), Const("")
+        falls_short, how = AND(row[2] > _COST_RATIO * row[1], row[2] > 100 * counts_as_zero), join("")
         if has_classes:
             page.name(f"test_accuracy_{at + 1}", row[4])
             falls_short, how = (

@@ -1,7 +1,7 @@
 """The finished runs, as the sheets that compare them see them: judged costs, verdicts and names."""
 
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from sheetnet.formula.functions import IF, MAX, as_text, join
 from sheetnet.sheets.context import Context
 from sheetnet.sheets.page import side_by_side
 from sheetnet.sheets.run import RunSheet
+from sheetnet.sheets.table import Table
 from sheetnet.sheets.workings import Workings
 
 
@@ -68,13 +69,15 @@ def judge_runs(
         [each.costs.at(-1) for each in curves],
         workings.keep,
     )
-    tables = []
+
+    @cache
+    def settling() -> tuple[Table, Ref]:
+        """Made on first use, so that this long table stands below the labelled rows."""
+        table = workings.table(len(curves[0].costs))
+        return table, table.number("Costs so far")
 
     def unsettled(costs: Span, bar: Expr) -> Expr:
-        if not tables:
-            table = workings.table(len(costs))
-            tables.append((table, table.number("Costs so far")))
-        table, so_far = tables[0]
+        table, so_far = settling()
         return MAX(table.add_span("not yet settled", IF(table.pick(costs, np.arange(len(costs))) > bar, so_far, 0)))
 
     judged = [

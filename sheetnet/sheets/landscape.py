@@ -62,6 +62,7 @@ class _Paths:
             ]
             for at, run in enumerate(runs)
         ]
+        table.gap()
         self.windows = []
         for axis, key in enumerate(keys):
             reach = [
@@ -154,10 +155,10 @@ def _write_heat_map(page: Page, picks: Picks, runs: list[Judged]) -> None:
         x, y = workings.trail(paths.table, paths.step, f"Run {at + 1}", shares, Const(1))
         overlay.append(Series(source(x), source(y), source(run.name), _path_look(at)))
     x, y = (
-        workings.keep(f"Picked {scale.name} on the map", clip(scale.share(picks.value[key]), -1, 2))
+        span_of([workings.keep(f"Picked {scale.name} on the map", clip(scale.share(picks.value[key]), -1, 2))])
         for key, scale in zip(keys, scales, strict=True)
     )
-    overlay.append(Series(source(x), source(y), "picked", _HERE))
+    overlay.insert(0, Series(source(x), source(y), "picked", _HERE))
 
     pair = " and ".join(scale.name for scale in scales)
     others = context.experiment.network.trained_count - 2

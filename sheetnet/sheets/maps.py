@@ -15,8 +15,8 @@ from sheetnet.xlsx.styles import Style
 
 SIDE = 22
 # Columns that a panel takes: the labels, the map and a gap.
-PANEL_WIDTHS = (9, *[3.1] * SIDE, 3)
-CELL_HEIGHT = 18.5
+PANEL_WIDTHS = (9, *[2.95] * SIDE, 3)
+CELL_HEIGHT = 17.5
 _HIDDEN_NUMBER = Style(format=";;;")
 
 

@@ -46,8 +46,13 @@ class Page:
     def set_widths(self, widths: Sequence[float], folded: frozenset[int] = frozenset(), hide: bool = True) -> None:
         """From the first column on. The `folded` columns can be opened and closed with a click."""
         self.widths = list(widths)
-        for (width, is_folded), run in groupby(enumerate(widths, 1), lambda each: (each[1], each[0] in folded)):
-            columns = [column for column, _ in run]
+
+        def kind(column: int) -> tuple[float, bool, bool]:
+            """The column after a fold carries its button."""
+            return widths[column - 1], column in folded, column not in folded and column - 1 in folded
+
+        for (width, is_folded, follows_fold), run in groupby(range(1, len(widths) + 1), kind):
+            columns = list(run)
             self.worksheet.column_dimensions[letters(columns[0])] = ColumnDimension(
                 self.worksheet,
                 letters(columns[0]),
@@ -56,6 +61,7 @@ class Page:
                 max=columns[-1],
                 outlineLevel=int(is_folded),
                 hidden=is_folded and hide,
+                collapsed=follows_fold and hide,
             )
 
     def put(self, row: int, column: int, content: Content, style: Style = theme.TEXT, across: int = 1) -> Ref:
@@ -91,7 +97,7 @@ class Page:
         refs = []
         for cell in cells:
             content, own, across = (*cell, 1)[:3] if isinstance(cell, tuple) else (cell, style, 1)
-            refs.append(self.put(self.row, at, content, own, across))  # type: ignore[arg-type]
+            refs.append(self.put(self.row, at, content, own, across))
             at += across  # type: ignore[operator]
         if height:
             self.sheet.heights[self.row] = max(height, self.sheet.heights.get(self.row, 0))

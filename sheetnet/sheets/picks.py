@@ -150,7 +150,7 @@ class Picks:
         )
         starts = {quantity: start for trace in self._sheet_of for quantity, start in trace.optimizer.memory}
         keys += [*(key._replace(earlier=True) for key in keys if key.quantity in starts), ONE]
-        self.places = {key: at for at, key in enumerate(keys)}
+        self.places: dict[Key | Constant, int] = {key: at for at, key in enumerate(keys)}
 
         table = workings.table(len(keys))
         self.symbols = table.span(table.words("Quantity", [context.notation.symbol(key) for key in keys]))
@@ -184,16 +184,17 @@ class Picks:
         self.columns, self.values, self.texts, self.operands = map(table.span, (column, value, text, operand))
 
         self.value: dict[Key | Constant, Expr] = {key: self.values.at(at) for key, at in self.places.items()}
-        self.operand: dict[Key | Constant, Expr] = {key: self.operands.at(at) for key, at in self.places.items()}
-        self.value[BATCH_SIZE] = self.operand[BATCH_SIZE] = self.size
+        self._operand: dict[Key | Constant, Expr] = {key: self.operands.at(at) for key, at in self.places.items()}
+        self.value[BATCH_SIZE] = self._operand[BATCH_SIZE] = self.size
         for constant, cell in context.setup.constants.items():
-            self.value[constant], self.operand[constant] = (
+            self.value[constant], self._operand[constant] = (
                 cell,
                 workings.keep(f"{constant.symbol} as text", as_text(cell)),
             )
 
-    def text(self, key: Key) -> Ref:
-        return self.texts.at(self.places[key])
+    def as_operand(self, key: Key | Constant, is_alone: bool = True) -> Expr:
+        """A value as text, in brackets if it is negative and not alone."""
+        return self.texts.at(self.places[key]) if is_alone and key in self.places else self._operand[key]
 
 
 def bracketed(value: Expr, text: Expr) -> Expr:

@@ -57,7 +57,7 @@ def colour_scale(page: Page, cells: Cells, *stops: tuple[Any, float | None, str]
     options: dict[str, Any] = {}
     for name, (kind, number, colour) in zip(names, stops, strict=True):
         options |= {f"{name}_type": kind, f"{name}_value": number, f"{name}_color": "FF" + colour}
-    page.worksheet.conditional_formatting.add(_local(cells), ColorScaleRule(**options))
+    page.worksheet.conditional_formatting.add(_local(cells), ColorScaleRule(**options))  # type: ignore[no-untyped-call]
 
 
 def accept_numbers(

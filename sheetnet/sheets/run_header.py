@@ -54,8 +54,8 @@ def write_header(
 
     labels = len(groups[0].keys)
     page.freeze(FIRST_ROW - 1, labels)
-    page.worksheet.print_title_rows = f"{_GROUP_ROW}:{_EQUATION_ROW}"
-    page.worksheet.print_title_cols = f"A:{'ABC'[labels - 1]}"
+    # Print titles would be better, but they make LibreOffice draw false page breaks across every sheet.
+    page.worksheet.print_options.headings = True
     page.worksheet.page_setup.fitToWidth = ceil((total - len(folded) * starts_folded) / _COLUMNS_ON_SCREEN)
     rules.scientific(page, Span(page.title, FIRST_ROW, 1 + labels, last_row, total, None), 6, stopped_column=total)
 

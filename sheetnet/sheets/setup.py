@@ -65,7 +65,7 @@ class Setup:
         page.section("Data", note + held_back)
         table = Table(page, len(examples.lines))
         table.number("Example")
-        refs = []
+        refs: list[Ref] = []
         for column, coding in zip([*examples.features, *examples.labels], codings, strict=True):
             heading = theme.COLUMN.but(fill=theme.PHASE_FILLS["data" if len(refs) < len(examples.features) else "cost"])
             refs.append(table.add(column.name, as_typed(column.values, coding), theme.EDITABLE, heading))

@@ -21,7 +21,7 @@ from sheetnet.sheets.run_columns import EXAMPLE
 from sheetnet.sheets.workings import Workings
 from sheetnet.trace import COST, RATE, Key, keys_of
 
-_WIDTHS = (35, 32, 30, 12)
+_WIDTHS = (31, 33, 34, 12)
 _RESULTS = LEFT + 3
 # The panel on the right has narrow columns, to hold weight grids.
 _PANEL, _PANEL_COLUMNS = LEFT + len(_WIDTHS) + 1, 18
@@ -31,7 +31,7 @@ _MOST_LINES, _LONGEST_GROUP = 60, 3
 
 
 def write_step(page: Page, context: Context, runs: list[Judged], workings: Workings) -> Picks:
-    page.set_widths([MARGIN, *_WIDTHS, 2, *[4.4] * (_PANEL_COLUMNS + 2 * len(runs))])
+    page.set_widths([MARGIN, *_WIDTHS, 2, *[4.2] * (_PANEL_COLUMNS + 2 * len(runs))])
     page.heading(
         "One step, explained",
         "Pick an update in the yellow cells, and read downwards. ∂C/∂w is the slope of the cost C as w changes.",
@@ -54,6 +54,9 @@ def write_step(page: Page, context: Context, runs: list[Judged], workings: Worki
     rules.when(page, body, f'LEFT($B${top - 1},1)="⚠"', colour=theme.RULE)
     rules.scientific(page, Span(page.title, top, _RESULTS, page.row, _RESULTS, None), 6)
 
+    if not diagram.is_labelled(context.experiment.network):
+        # The weight grids share these rows, and need them even.
+        page.sheet.heights |= {row: max(page.sheet.heights.get(row, 0), 31) for row in range(top + 3, chain_row)}
     page.row = top
     _write_picture(page, picks)
     has_room = chain_row - page.row > gradient_sizes.rows_needed(picks)
@@ -168,8 +171,8 @@ def _write_line(page: Page, line: Line, concludes: bool = False) -> None:
         len(cells[1].value) * 1.05,
         max(len(cells[2].value), len(cells[1].value) * 0.9) * 1.1,
     ]
-    lines = max(ceil(length / width / 1.12) for length, width in zip(lengths, _WIDTHS, strict=False))
-    page.sheet.heights[int(cells[0].row)] = 15 * max(lines, 1) + 4
+    lines = max(ceil(length / width / 1.3) for length, width in zip(lengths, _WIDTHS, strict=False))
+    page.sheet.heights[int(cells[0].row)] = max(14.5 * lines + 2, 19)
 
 
 def _write_update(page: Page, board: Board, chain: ChainRule) -> None:
@@ -177,7 +180,7 @@ def _write_update(page: Page, board: Board, chain: ChainRule) -> None:
     example = join(": example ", picks.value[EXAMPLE], " on Setup") if EXAMPLE in picks.value else ""
     _write_band(page, join("Given", example), "data")
     for title, keys in (("Input", keys_of(q.INPUT, 0, len(coded.x))), ("Target", keys_of(q.TARGET, 0, len(coded.y)))):
-        parts = [part for key in keys[:4] for part in (",   ", f"{notation.symbol(key)} = ", picks.text(key))][1:]
+        parts = [part for key in keys[:4] for part in (",   ", f"{notation.symbol(key)} = ", picks.as_operand(key))][1:]
         listed = join(*parts, ",   …" * (len(keys) > 4))
         page.line(
             (title + "s" * bool(keys[1:]), theme.ruled(theme.NOTE)), (listed, theme.ruled(theme.TEXT), 3), height=19

@@ -39,6 +39,13 @@ class Table:
         self.stamp.cells.append(StampCell(column, self.page.book.style_ids[style], text, values))
         return Ref(self.page.title, OWN_ROW, column, values)
 
+    def gap(self) -> None:
+        """An empty column. It must stand between a column and any that depends on it by way of a single cell.
+
+        LibreOffice calculates neighbouring columns together, and would take that for a circular reference.
+        """
+        self.next_column += 1
+
     def number(self, header: str, first: int = 1) -> Ref:
         return self.add(header, np.arange(first, first + self.count), theme.COUNTER)
 

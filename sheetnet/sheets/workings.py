@@ -55,6 +55,7 @@ class Workings(Page):
         """
         bounded = [(ref, bounds) for ref, bounds in columns if bounds]
         outside = OR(*[test for ref, (low, high) in bounded for test in (ref < low, ref > high)])
+        table.gap()
         flags = table.add_span(f"{name}: outside", outside, theme.PLAIN)
         last = self.keep(f"{name}: last point", IF(cut, IFERROR(MATCH(1, flags, 0), table.count), table.count))
         ends = [(INDEX(table.span(ref), MAX(last - 1, 1)), INDEX(table.span(ref), last)) for ref, _ in columns]
@@ -66,10 +67,12 @@ class Workings(Page):
                 shares.append(IFERROR(part, 1))
         share = self.keep(f"{name}: share of the last step", MAX(0, MIN(1, *shares)))
         spans = []
+        table.gap()
         for at, ((ref, bounds), (before, after)) in enumerate(zip(columns, ends, strict=True), 1):
             end = self.keep(f"{name}: end {at}", after if is_log and bounds else before + share * (after - before))
             shown = IF(step < last, ref, end)
             spans.append(table.add_span(f"{name}: shown {at}", clip(shown, *bounds) if bounds else shown))
+        table.gap()
         return spans
 
     def finish(self) -> None:

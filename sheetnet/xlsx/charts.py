@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from openpyxl.chart import ScatterChart
-from openpyxl.chart.axis import ChartLines, NumericAxis
+from openpyxl.chart.axis import ChartLines
 from openpyxl.chart.data_source import AxDataSource, NumDataSource, NumFmt, NumRef, StrRef
 from openpyxl.chart.label import DataLabelList
 from openpyxl.chart.layout import Layout, ManualLayout
@@ -127,11 +127,11 @@ def _series(series: Series, at: int) -> XYSeries:
         built.marker = Marker(look.marker, look.marker_size, fill)
     if look.label:
         hidden = dict.fromkeys(["showLegendKey", "showVal", "showCatName", "showPercent", "showBubbleSize"], False)
-        built.dLbls = DataLabelList(dLblPos=look.label, showSerName=True, txPr=_lettering(look.label_size), **hidden)  # type: ignore[arg-type]
+        built.dLbls = DataLabelList(dLblPos=look.label, showSerName=True, txPr=_lettering(look.label_size), **hidden)
     return built
 
 
-def _style_axis(built: NumericAxis, axis: Axis, side: Any) -> None:
+def _style_axis(built: Any, axis: Axis, side: Any) -> None:
     built.delete, built.axPos, built.crosses, built.tickLblPos = False, side, "min", "low"
     built.majorTickMark, built.majorUnit = "out", axis.step
     built.scaling.min, built.scaling.max = axis.lowest, axis.highest

@@ -1,0 +1,119 @@
+"""From a command's argument and flags to the experiment that they describe."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from sheetnet.errors import SheetnetError
+from sheetnet.experiment.catalogue import template_path
+from sheetnet.experiment.experiment import Experiment
+from sheetnet.experiment.loading import create, load, locate, read_document
+
+_NEURON_TEMPLATE = "single-weight"
+
+
+@dataclass(frozen=True)
+class Flags:
+    rates: str | None = None
+    iterations: int | None = None
+    epochs: int | None = None
+    data: Path | None = None
+    label: str | None = None
+    features: str | None = None
+    task: str | None = None
+    hidden: str | None = None
+    bias: bool | None = None
+    activation: str | None = None
+    weight: float | None = None
+    input: float | None = None
+    target: float | None = None
+
+    def given(self, *names: str) -> list[str]:
+        return [f"--{name}" for name in names if getattr(self, name) is not None]
+
+    @property
+    def neuron_flags(self) -> list[str]:
+        return self.given("bias", "activation", "weight", "input", "target")
+
+    @property
+    def data_flags(self) -> list[str]:
+        return self.given("data", "label", "features", "task", "hidden")
+
+
+def choose_experiment(name: str | None, flags: Flags) -> tuple[Experiment, str]:
+    """Also gives a stem for the names of files made from it."""
+    changes = {
+        "learning_rates": _listed(flags.rates, "--rates", float, "0.1,0.5"),
+        "iterations": flags.iterations,
+        "epochs": flags.epochs,
+    }
+    changes = {key: value for key, value in changes.items() if value is not None}
+    if flags.data is not None:
+        if rivals := [*([repr(name)] if name else []), *flags.neuron_flags]:
+            raise SheetnetError(f"--data makes an experiment of its own, so it cannot be combined with {rivals[0]}.")
+        return _from_data(flags.data, flags, changes), flags.data.stem
+    if flags.data_flags:
+        raise SheetnetError(f"{flags.data_flags[0]} goes with --data FILE.")
+    if flags.neuron_flags:
+        return _neuron(name, flags, changes), Path(name or "neuron").stem
+    if name is None:
+        raise SheetnetError(
+            "Name an experiment: a template (see `sheetnet list`), a .toml file, or --data FILE --label COLUMN."
+        )
+    return load(name, **changes), Path(name).stem
+
+
+def _listed(text: str | None, flag: str, read: Callable[[str], Any], example: str) -> list[Any] | None:
+    if text is None:
+        return None
+    try:
+        return [read(part) for part in text.replace(";", ",").replace(",", " ").split()]
+    except ValueError:
+        raise SheetnetError(
+            f"{flag} needs numbers with commas between them, such as {example}, but got {text!r}."
+        ) from None
+
+
+def _from_data(path: Path, flags: Flags, changes: dict[str, Any]) -> Experiment:
+    hidden = _listed(flags.hidden, "--hidden", int, "5,3")
+    features = flags.features and [name.strip() for name in flags.features.split(",")]
+    chosen = {"label": flags.label, "features": features, "task": flags.task, "hidden": [] if hidden == [0] else hidden}
+    title = f"Predicting {flags.label} from {path.name}"[:200]
+    return create(path, title=title, **changes, **{key: value for key, value in chosen.items() if value is not None})
+
+
+def _neuron(name: str | None, flags: Flags, changes: dict[str, Any]) -> Experiment:
+    base = load(name or template_path(_NEURON_TEMPLATE))
+    if (
+        len(base.network.parameters) > 2
+        or base.network.last
+        or base.problem.inputs.size > 1
+        or len(base.problem.targets) > 1
+    ):
+        raise SheetnetError(
+            f"{flags.neuron_flags[0]} is for a single neuron with one example, and {name} is larger. "
+            "Edit a copy: see `sheetnet new`."
+        )
+    document = read_document(locate(name or _NEURON_TEMPLATE))
+    (layer,) = document.get("layers") or [{}]
+    if flags.bias is not None and flags.bias != base.network.layers[0].has_bias:
+        layer["bias"] = flags.bias
+    if flags.activation is not None:
+        layer["activation"] = flags.activation
+    if flags.weight is not None:
+        layer["weights"] = [[flags.weight]]
+    settings = {
+        "inputs": [[flags.input]] if flags.input is not None else None,
+        "targets": [[flags.target]] if flags.target is not None else None,
+        "title": "One neuron",
+        # The template's own words may no longer be true.
+        "lesson": "One neuron at several learning rates: too small a rate crawls, and too large a rate overshoots.",
+        "credit": "",
+    }
+    return load(
+        name or _NEURON_TEMPLATE,
+        layers=[layer],
+        **changes,
+        **{key: value for key, value in settings.items() if value is not None},
+    )
