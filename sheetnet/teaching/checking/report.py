@@ -1,0 +1,60 @@
+"""What a check found, as plain data."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+Status = Literal["right", "mistake", "not_understood", "unreadable"]
+
+
+@dataclass
+class Finding:
+    """One mistake, at the first cell that shows it."""
+
+    sheet: str
+    cell: str
+    quantity: str
+    # With its equals sign. None if the cell holds no formula.
+    formula: str | None
+    # Text for an error value or a word, and None for an empty cell.
+    value: float | str | None
+    expected: float | None
+    cause: str
+    explanation: str
+    # How many cells of the column have this mistake.
+    count: int = 1
+    # The first cells of other columns that one and the same slip spoils.
+    also: list[str] = field(default_factory=list)
+
+
+@dataclass
+class CheckedTable:
+    sheet: str
+    first_row: int
+    last_row: int
+    learning_rate: float
+    cells_checked: int
+    # What each recognised column holds, by the address of its first cell.
+    columns: dict[str, str]
+    unmatched: list[str]
+    # How the table differs from the experiment without being wrong, and what it leaves out.
+    notes: list[str]
+
+
+@dataclass
+class Report:
+    file: str
+    tables: list[CheckedTable] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    # Why the file, or a table in it, could not be checked.
+    problems: list[str] = field(default_factory=list)
+    # Sheets that hold no table of iterations.
+    other_sheets: list[str] = field(default_factory=list)
+    was_read: bool = True
+
+    @property
+    def status(self) -> Status:
+        if self.findings:
+            return "mistake"
+        if not self.was_read:
+            return "unreadable"
+        return "right" if self.tables and not self.problems else "not_understood"

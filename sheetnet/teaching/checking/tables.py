@@ -1,0 +1,268 @@
+"""Find the tables of iterations on a sheet, from the shape of its numbers and the references of its formulas."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+from statistics import median_high
+
+import numpy as np
+
+from sheetnet.teaching.checking.columns import Column, formula_precision, shown_precision
+from sheetnet.teaching.checking.references import Cell, filled
+from sheetnet.teaching.checking.workbook import Sheet, Workbook
+
+_MOST_STARTS = 200
+_HEADER_ROWS = 3
+
+
+@dataclass(eq=False)
+class Table:
+    book: Workbook
+    sheet: str
+    top: int
+    # How many sheet rows an iteration takes.
+    stride: int
+    iterations: int
+    columns: list[Column]
+    # The columns whose formulas carry each iteration into the next. Pasted values have none.
+    weights: list[Column]
+
+    @property
+    def is_live(self) -> bool:
+        return bool(self.weights)
+
+    @property
+    def rows(self) -> range:
+        return range(self.top, max(each.cell(self.iterations - 1).row for each in self.columns if each.stride) + 1)
+
+    @cached_property
+    def calculated(self) -> set[Column]:
+        """The columns that depend on a weight, and the weights."""
+        return {each for each in self.columns if not each.upstream.isdisjoint(self.weights)}
+
+    @cached_property
+    def readers(self) -> dict[Column, list[Column]]:
+        found: dict[Column, list[Column]] = {each: [] for each in self.columns}
+        for reader in [*self.columns, *(each.following for each in self.weights if each.following)]:
+            for column in reader.reads:
+                found[column].append(reader)
+        return found
+
+    def column_at(self, cell: Cell) -> Column | None:
+        """The column that a cell belongs to, in whichever iteration."""
+        for column in self.columns:
+            if column.first and (cell.sheet, cell.column) == (column.first.sheet, column.first.column):
+                down = cell.row - column.first.row
+                if down == 0 or (
+                    column.stride and 0 < down <= self.iterations * self.stride and not down % self.stride
+                ):
+                    return column
+        return None
+
+    @property
+    def is_derived(self) -> bool:
+        """Whether it is all formulas, though none leads from row to row: a view of numbers worked out elsewhere."""
+        return not self.is_live and 2 * sum(bool(self.book.formula(each.cell(0))) for each in self.columns) > len(
+            self.columns
+        )
+
+    def overlaps(self, other: "Table") -> bool:
+        """Whether this is a later part of the other table."""
+        own = self.weights or self.columns
+        return self.top in other.rows and 2 * sum(other.column_at(each.cell(0)) is not None for each in own) > len(own)
+
+    def constant(self, value: float) -> Column:
+        return Column(np.full(self.iterations, value))
+
+
+def first_rows(sheet: Sheet, weights: int) -> list[int]:
+    """Rows where enough columns of numbers begin, or where typed numbers give way to formulas."""
+    starts: Counter[int] = Counter()
+    for column, numbers in sheet.numbers.items():
+        typed = (row for row in numbers if (row, column) not in sheet.formulas)
+        starts.update(
+            {row for row in typed if (row + 1, column) in sheet.formulas} | {r for r in numbers if r - 1 not in numbers}
+        )
+    return sorted(row for row, begun in starts.items() if 2 * begun >= weights)[:_MOST_STARTS]
+
+
+def tables_at(book: Workbook, sheet: Sheet, top: int, stride: int, weights: int, starts: set[float]) -> list[Table]:
+    """The tables that stand side by side from this row on. `starts` are the experiment's starting weights."""
+    here = sorted(column for column, numbers in sheet.numbers.items() if top in numbers)
+    if len(here) < weights:
+        return []
+    firsts = _first_cells(book, sheet, top, stride)
+    carried = [cell for cell in firsts if _carries(book, cell, stride, firsts)]
+    if carried:
+        return [table for table in _live_tables(book, firsts, carried, stride, weights) if _learns(table)]
+    return list(_pasted_tables(book, firsts, stride, weights, starts))
+
+
+def _first_cells(book: Workbook, sheet: Sheet, top: int, stride: int) -> list[Cell]:
+    """The cells of the first iteration."""
+    rows = [
+        [Cell(sheet.name, row, column) for column in sorted(sheet.numbers) if row in sheet.numbers[column]]
+        for row in range(top, top + max(stride, 2))
+    ]
+    if stride > 1:
+        return [cell for row in rows for cell in row]
+    # In some tables the starting weights have a row of their own, and each later row ends with its new weights.
+    carried = [cell for cell in rows[0] if cell in book.references(cell.below(1))]
+    late = [cell for cell in rows[1] if cell.below(-1) not in rows[0]]
+    if any(cell in carried for each in late for cell in book.references(each)) and not any(
+        book.formula(cell) for cell in rows[0] if cell not in carried
+    ):
+        return [*carried, *(cell for cell in rows[1] if cell.below(-1) not in carried)]
+    return [*rows[0], *(cell.below(-1) for cell in late if book.formula(cell))]
+
+
+def _pattern(book: Workbook, first: Cell, stride: int, firsts: Sequence[Cell]) -> Cell:
+    """The first cell of a column that is calculated from the table, as a first or second one may be typed over."""
+    if any(cell in firsts for cell in book.references(first)):
+        return first
+    return next((cell for rows in (stride, 2 * stride) if book.formula(cell := first.below(rows))), first)
+
+
+def _is_filled_down(book: Workbook, cell: Cell, stride: int) -> bool:
+    """True of a list of unrelated formulas only by chance. One odd cell is allowed for."""
+    formulas = [book.formula(cell.below(at * stride)) for at in range(4)]
+    return not any(formulas[1:]) or any(below == filled(above, stride) != "" for above, below in pairwise(formulas))
+
+
+def _carries(book: Workbook, first: Cell, stride: int, firsts: Sequence[Cell]) -> bool:
+    """Whether a column starts here and is then calculated from results of the iteration before."""
+    pattern = _pattern(book, first, stride, firsts)
+    down = pattern.row - first.row
+    if not down or book.formula(pattern) == filled(book.formula(first), down):
+        return False
+    if book.formula(first) and not _is_filled_down(book, pattern, stride):
+        return False
+    others = (cell for cell in book.references(pattern) if cell.column != first.column)
+    earlier = {cell.below(stride - down) for cell in others}.intersection(firsts)
+    return any(book.references(cell) or book.references(cell.below(stride)) for cell in earlier) and any(
+        _pattern(book, cell, stride, firsts) == cell or first in book.references(pattern) for cell in earlier
+    )
+
+
+def _length(book: Workbook, first: Cell, stride: int, calculated: bool) -> int:
+    """How far a column goes. One gap does not end it, and typed numbers under its formulas are another table."""
+    sheet = book.sheets[first.sheet]
+    numbers, row, last = sheet.numbers[first.column], first.row, first.row
+    while (row := row + stride) in numbers or (
+        calculated and (row + stride, first.column) in sheet.formulas and not book.text(first._replace(row=row))
+    ):
+        if not calculated or (row, first.column) in sheet.formulas:
+            last = row
+    return (last - first.row) // stride + 1
+
+
+def _column(book: Workbook, first: Cell, stride: int, iterations: int) -> Column:
+    numbers = book.sheets[first.sheet].numbers[first.column]
+    values = np.array([numbers.get(first.row + at * stride, np.nan) for at in range(iterations)])
+    beside = [first._replace(column=first.column - 1)] * (not stride)
+    labels = (book.text(cell) for cell in (*beside, *(first.below(-up) for up in range(1, _HEADER_ROWS + stride))))
+    return Column(
+        np.where(np.isfinite(values), values, np.nan),
+        first,
+        stride,
+        next(filter(None, labels), "").strip().partition("\n")[0],
+    )
+
+
+def _live_tables(book: Workbook, firsts: list[Cell], carried: list[Cell], stride: int, weights: int) -> Iterator[Table]:
+    everything = _linked(book, firsts, carried, stride)
+    groups = _independent_groups(everything.weights, weights)
+    for group in groups:
+        own = {
+            column
+            for column in everything.calculated
+            if column.upstream.intersection(everything.weights).issubset(group)
+        }
+        own.update(*(each.upstream for each in own), *(each.following.upstream for each in group if each.following))
+        kept = [each.cell(0) for each in everything.columns if each in own and each.cell(0) in firsts]
+        table = everything if len(groups) == 1 else _linked(book, kept, [each.cell(0) for each in group], stride)
+        yield replace(table, columns=[each for each in table.columns if each in own]) if len(groups) == 1 else table
+
+
+def _learns(table: Table) -> bool:
+    """Whether most of its weights feed back into themselves, as those of a what-if block do not."""
+    return 2 * sum(each in each.following.upstream for each in table.weights if each.following) >= len(table.weights)
+
+
+def _linked(book: Workbook, firsts: list[Cell], carried: list[Cell], stride: int) -> Table:
+    iterations = median_high(_length(book, cell, stride, calculated=True) for cell in carried)
+    # A number that stands in the first row alone serves every row.
+    once = {
+        cell
+        for cell in firsts
+        if all(book.number(cell.below(stride * at)) is None for at in (1, 2))
+        and not any(each in firsts for each in book.references(cell))
+    }
+    columns = {cell: _column(book, cell, 0 if cell in once else stride, iterations) for cell in firsts}
+    top = min(cell.row for cell in carried)
+    table = Table(book, carried[0].sheet, top, stride, iterations, [*columns.values()], [columns[c] for c in carried])
+    for first, column in columns.items():
+        column.pattern = _pattern(book, first, stride, firsts)
+        rounds = "ROUND" in book.formula(column.pattern).upper()
+        column.precision = shown_precision(column.values) if rounds else formula_precision(column)
+        reader = column
+        if first in carried:
+            reader = column.following = column.one_row_on()
+            reader.pattern = column.pattern
+        for cell in book.references(column.pattern):
+            if (read := table.column_at(cell)) is None and book.number(cell) is not None:
+                table.columns.append(read := _column(book, cell, 0, iterations))
+                read.precision = formula_precision(read)
+            if read and read is not reader and read not in reader.reads:
+                reader.reads.append(read)
+    return table
+
+
+def _independent_groups(carried: list[Column], size: int) -> list[list[Column]]:
+    """Weights that update one another belong together. Smaller groups than a network join their neighbours."""
+    linked: list[set[Column]] = []
+    for weight in carried:
+        assert weight.following
+        own = {weight, *weight.following.upstream.intersection(carried)}
+        linked = [*(each for each in linked if not each & own), own.union(*(each for each in linked if each & own))]
+    groups: list[list[Column]] = []
+    for group in sorted(([each for each in carried if each in group] for group in linked), key=lambda g: g[0].cell(0)):
+        if groups and min(len(groups[-1]), len(carried) - sum(map(len, groups))) < size:
+            groups[-1] += group
+        else:
+            groups.append(group)
+    return groups
+
+
+def _pasted_tables(
+    book: Workbook, firsts: list[Cell], stride: int, weights: int, starts: set[float]
+) -> Iterator[Table]:
+    # A link to another sheet only shows a table that is checked where it stands.
+    firsts = [
+        cell
+        for cell in firsts
+        if not (read := book.references(cell.below(stride))) or any(each.sheet == cell.sheet for each in read)
+    ]
+    blocks: list[list[Cell]] = [[]]
+    for cell in sorted(firsts, key=lambda cell: cell.column):
+        is_full = sum(book.number(each) in starts for each in blocks[-1]) >= weights
+        if is_full and cell.column > blocks[-1][-1].column + 1:
+            rest = [each for each in firsts if each.column >= cell.column]
+            if starts.issubset(map(book.number, rest)):
+                blocks.append([])
+        blocks[-1].append(cell)
+    for block in blocks:
+        if len(block) <= weights:
+            continue
+        anchors = [cell for cell in block if book.number(cell) in starts] or block
+        iterations = median_high(_length(book, cell, stride, calculated=False) for cell in anchors)
+        columns = [_column(book, cell, stride, iterations) for cell in block]
+        shown = [shown_precision(each.values) for each in columns]
+        # A column that happens to end in zeros was rounded no more than the others.
+        varying = [own for own, each in zip(shown, columns, strict=True) if each.varies] or shown
+        digits, decimals = (median_high(each) for each in zip(*varying, strict=True))
+        for column, own in zip(columns, shown, strict=True):
+            column.precision = max(own[0], digits, 3), max(own[1], decimals, 3)
+        yield Table(book, block[0].sheet, min(cell.row for cell in block), stride, iterations, columns, [])
