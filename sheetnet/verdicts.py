@@ -156,6 +156,7 @@ class _Trend:
             ABS(recent) <= 1e-9 * level, OR(ABS(recent) <= 1e-3 * ABS(self.fall), ABS(self.fall) <= 1e-14 * level)
         )
         self.crawls = keep("Hardly changes", ABS(recent) <= 0.02 * level)
+        self.has_stalled = AND(self.crawls, ABS(recent) <= 0.02 * ABS(self.fall))
         is_nearly_done = AND(self.crawls, self.to_come <= 0.01 * MIN(self.final, ABS(self.fall)))
         signs = [is_flat, is_nearly_done]
         if is_batched:
@@ -205,7 +206,11 @@ def judge(run: RunView, costs: Span, shared: Circumstances, keep: Keep, unsettle
             STUCK,
             "The output sits where its activation is flat, so the gradient is tiny.",
         ),
-        (AND(has_levelled, answers_alike), STUCK, "It is on a plateau, with much the same output for every example."),
+        (
+            AND(OR(has_levelled, trend.has_stalled), answers_alike),
+            STUCK,
+            "It is on a plateau, with much the same output for every example.",
+        ),
         (AND(has_levelled, is_behind), STUCK, join("The cost levelled off at ", level, ", but another run got lower.")),
         (AND(has_levelled, OR(*could_do_better)), STUCK, join("The cost stays at ", level, ". Try another start.")),
         (has_levelled, CONVERGED, join("The cost levelled off at ", level, ", the lowest within reach.")),

@@ -84,7 +84,7 @@ def _cell(address, value):
 
 
 class Values:
-    """What a workbook's cells hold, by sheet. An empty cell is "", and an error is its code."""
+    """What a workbook's cells hold, by sheet. An empty cell is "", and an error is "#ERROR"."""
 
     def __init__(self, package, grids):
         self.package, self.grids = package, grids
@@ -121,7 +121,9 @@ class Values:
             for c, v in enumerate(row, 1)
         )
         return [
-            f"{s}!{get_column_letter(c)}{r}: {v}" for s, r, c, v in cells if isinstance(v, str) and v.startswith("#")
+            f"{s}!{get_column_letter(c)}{r}: {v}"
+            for s, r, c, v in cells
+            if isinstance(v, str) and v.startswith("#ERROR")
         ]
 
 
@@ -151,7 +153,7 @@ def by_formualizer(paths):
 
 
 def _plain(value):
-    return "" if value is None else f"#{value}" if isinstance(value, dict) else value
+    return "" if value is None else f"#ERROR {value}" if isinstance(value, dict) else value
 
 
 def libreoffice_command(folder, paths, locale="en-US", into="xlsx"):

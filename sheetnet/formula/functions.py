@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
-from sheetnet.formula.expr import Call, Const, Expr, Operand, call, wrap
+from sheetnet.formula.expr import Call, Const, Expr, Operand, Span, call, wrap
 
 
 def _function(name: str) -> Callable[..., Expr]:
@@ -15,7 +15,6 @@ AND = _function("AND")
 COUNTIF = _function("COUNTIF")
 IF = _function("IF")
 IFERROR = _function("IFERROR")
-INDEX = _function("INDEX")
 INT = _function("INT")
 ISNUMBER = _function("ISNUMBER")
 LOG10 = _function("LOG10")
@@ -31,6 +30,11 @@ STDEVP = _function("STDEVP")
 SUMPRODUCT = _function("SUMPRODUCT")
 SUMSQ = _function("SUMSQ")
 SUMXMY2 = _function("SUMXMY2")
+
+
+def INDEX(cells: Span, *place: Operand) -> Expr:
+    """Gnumeric cannot index a single cell, and there is no need to."""
+    return cells.at(0) if cells.top == cells.bottom and cells.left == cells.right else call("INDEX", cells, *place)
 
 
 def add_up(terms: Iterable[Expr]) -> Expr:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from sheetnet.engine import quantities as q
 from sheetnet.formula.equation import pieces
-from sheetnet.formula.expr import Call, Expr, Operand, Ref, bind
+from sheetnet.formula.expr import Call, Expr, Operand, Ref, bind, call
 from sheetnet.formula.functions import INDEX, add_up, as_text, join
 from sheetnet.sheets import theme
 from sheetnet.sheets.context import guarded
@@ -17,6 +17,7 @@ from sheetnet.sheets.picks import Picks, bracketed
 from sheetnet.trace import Key, Trace, in_lecture_order
 
 _MOST_PATHS = 4
+_NOTHING = call("JOIN", "")
 UNUSED = "not needed in this run"
 
 
@@ -56,7 +57,7 @@ class Board:
             for key in self.keys
             if key.quantity is q.OUTPUT_SIGNAL and key.layer < self.network.last
         }
-        self.no_paths = self._add_run([Line("     No paths to add up: an output feeds the loss directly", "", "", "")])
+        self.no_paths = self._add_run([Line("↳ No paths to add up: an output feeds the loss directly", "", "", "")])
         self.no_slope = self._add(Line("Slope of the activation", "no factor of its own here", "", 1))
         self._columns = [span_of(column) for column in zip(*self._cells, strict=True)]
 
@@ -73,7 +74,9 @@ class Board:
         return Line(*(INDEX(column, number) for column in self._columns))
 
     def _add(self, line: Line) -> int:
-        self._cells.append(self.workings.line(*line[:3], (line.result, theme.NUMBER), style=theme.NOTE))
+        # A cell that holds an empty text may be read as blank, and a blank is fetched as 0. A formula is safe.
+        *words, result = (_NOTHING if isinstance(part, str) and not part else part for part in line)
+        self._cells.append(self.workings.line(*words, (result, theme.NUMBER), style=theme.NOTE))
         return len(self._cells)
 
     def _add_run(self, lines: list[Line]) -> int:
@@ -130,7 +133,7 @@ class Board:
             stop = count if first == _MOST_PATHS - 1 else first + 1
             through = self.notation.neuron(key.layer + 1, first)
             return Line(
-                f"     Path through {through}" if stop == first + 1 else f"     Paths through {through} and the rest",
+                f"↳ Path through {through}" if stop == first + 1 else f"↳ Paths through {through} and the rest",
                 picks.by_run(lambda trace: self.notation.equation(paths(trace, first, stop))),
                 picks.by_run(lambda trace: join("= ", self._filled(paths(trace, first, stop)))),
                 picks.by_run(lambda trace: self._computed(paths(trace, first, stop))),

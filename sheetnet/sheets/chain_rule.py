@@ -162,7 +162,7 @@ class ChainRule:
         shown = batch.count if batch.count <= _MOST_EXAMPLES else _MOST_EXAMPLES - 1
         lines = [
             Line(
-                f"     Example {at + 1} of the batch",
+                f"↳ Example {at + 1} of the batch",
                 equation,
                 IF(
                     picks.size > at,
@@ -174,7 +174,7 @@ class ChainRule:
             for at in range(shown)
         ]
         if shown < batch.count:
-            others = join("     The other ", MAX(picks.size - shown, 0), " examples")
+            others = join("↳ The other ", MAX(picks.size - shown, 0), " examples")
             lines.append(
                 Line(others, join("Σ ", equation), "", guarded(SUMPRODUCT(shares.rows(shown, batch.count)), guards))
             )

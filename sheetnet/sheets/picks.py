@@ -131,9 +131,12 @@ class Picks:
 
         self.weight_table = table = self.workings.table(trained)
         self.weight_names = table.span(table.words("Weight", self.context.notation.parameters[:trained]))
+        found = IFERROR(MATCH(pickers.weight, self.weight_names, 0), 0)
+        if trained == 1:
+            found = IF(pickers.weight.equals(self.weight_names.at(0)), 1, 0)
         number = keep(
             "Weight's number",
-            IF(ISNUMBER(pickers.weight), pickers.weight, IFERROR(MATCH(pickers.weight, self.weight_names, 0), 0)),
+            IF(ISNUMBER(pickers.weight), pickers.weight, found),
         )
         first = self.context.notation.parameters[0]
         self.weight = checked(

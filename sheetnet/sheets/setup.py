@@ -14,6 +14,7 @@ from sheetnet.engine.optimizers import EPSILON
 from sheetnet.engine.tape import Constant, Tensor
 from sheetnet.errors import count
 from sheetnet.experiment.experiment import Experiment
+from sheetnet.experiment.settings import RunSettings
 from sheetnet.formula.expr import Expr, Ref, Span
 from sheetnet.notation import Notation
 from sheetnet.sheets import rules, theme
@@ -95,54 +96,54 @@ class Setup:
         return [listed(coding) if coding.categories else None for coding in codings]
 
     def _starts(self) -> list[list[Ref]]:
-        """For each run, the cell of each weight."""
-        experiment = self.experiment
-        sharing = [str(n) for n, run in enumerate(experiment.runs, 1) if run.start is experiment.start]
-        whose = (
-            "every run"
-            if len(sharing) == len(experiment.runs)
-            else f"run{'s' * (len(sharing) > 1)} {', '.join(sharing)}"
-        )
+        """For each run, the cell of each weight. A run shares whatever it has not been given of its own."""
+        experiment, network = self.experiment, self.experiment.network
+        given = experiment.settings.runs or [RunSettings()] * len(experiment.runs)
+        has_biases = any(layer.has_bias for layer in network.layers)
         note = "Each row is a neuron, with a weight w for each thing that feeds it"
-        note += (
-            ", and a bias b that is added on." if any(layer.has_bias for layer in experiment.network.layers) else "."
-        )
-        title = f"Starting weights of {whose}" if sharing else "Starting weights (unused: every run has its own)"
-        self.page.section(title, note)
-        shared = self._start(experiment.start, "")
+        note += ", and a bias b that is added on." if has_biases else "."
+        if any(run.start is not experiment.start for run in experiment.runs):
+            note += " A run uses these wherever it has none of its own below."
+        self.page.section("Starting weights", note)
+        shared = self._start(experiment.start, "", True, True)
         starts = []
-        for number, run in enumerate(experiment.runs, 1):
-            if run.start is not experiment.start:
-                self.page.section(f"Starting weights of run {number}")
-            starts.append(shared if run.start is experiment.start else self._start(run.start, f"run_{number}_"))
+        for number, (run, own) in enumerate(zip(experiment.runs, given, strict=True), 1):
+            cells, parts = shared, (own.weights is not None, own.biases is not None and has_biases)
+            if any(parts):
+                self.page.section(f"Run {number}'s own start")
+                cells = shared | self._start(run.start, f"run_{number}_", *parts)
+            starts.append([cells[each] for each in network.parameters])
         return starts
 
-    def _start(self, values: Tensor, prefix: str) -> list[Ref]:
+    def _start(self, values: Tensor, prefix: str, with_weights: bool, with_biases: bool) -> dict[Parameter, Ref]:
         page, network, notation = self.page, self.experiment.network, self.notation
         cells: dict[Parameter, Ref] = {}
         for at, layer in enumerate(network.layers):
-            sources: list[int | None] = [*range(layer.inputs), *[None] * layer.has_bias]
-            bias = "bias" if layer.trains_bias else "fixed bias"
+            inputs = layer.inputs * with_weights
+            sources: list[int | None] = [*range(inputs), *[None] * (layer.has_bias and with_biases)]
+            if not sources:
+                continue
+            bias = "bias" if layer.trains_bias else "frozen bias"
             headers = [bias if source is None else f"from {notation.neuron(at - 1, source)}" for source in sources]
-            page.skip(at > 0)
+            page.skip(bool(cells))
             page.line(
                 notation.layer(at).capitalize(), *headers, style=theme.COLUMN.but(fill=theme.PHASE_FILLS["weights"])
             )
+            rows = []
             for neuron in range(layer.size):
                 row = [Parameter(at, neuron, source) for source in sources]
                 names = [notation.parameters[network.positions[each]] for each in row]
-                weights = names[: layer.inputs]
-                listed = [*(weights if len(weights) < 4 else [f"{weights[0]}…{weights[-1]}"]), *names[layer.inputs :]]
-                label = (f"{notation.neuron(at, neuron)} ({', '.join(listed)})", theme.COUNTER)
-                refs = page.line(label, *(values[network.positions[each]] for each in row), style=theme.EDITABLE)
-                cells |= zip(row, refs[1:], strict=True)
-            for name, is_bias in (("weights", False), ("biases", True))[: 1 + layer.has_bias]:
-                block = span_of(
-                    [ref for each, ref in cells.items() if each.layer == at and (each.source is None) == is_bias]
+                listed = names if inputs < 4 else [f"{names[0]}…{names[inputs - 1]}", *names[inputs:]]
+                label = (f"{', '.join(listed)} of {notation.neuron(at, neuron)}", theme.COUNTER)
+                rows.append(
+                    page.line(label, *(values[network.positions[each]] for each in row), style=theme.EDITABLE)[1:]
                 )
-                page.name(f"{prefix}start_{name}_{at + 1}", block)
-                rules.accept_numbers(page, block)
-        return [cells[each] for each in network.parameters]
+                cells |= zip(row, rows[-1], strict=True)
+            for name, part in (("weights", slice(inputs)), ("biases", slice(inputs, None))):
+                if block := [cell for refs in rows for cell in refs[part]]:
+                    page.name(f"{prefix}start_{name}_{at + 1}", span_of(block))
+                    rules.accept_numbers(page, span_of(block))
+        return cells
 
     def _settings(self) -> None:
         problem = self.experiment.problem
@@ -185,7 +186,7 @@ class Setup:
         page.section(
             "Conventions",
             "These are built into the formulas. To change one, or the number of examples or runs, "
-            "edit the experiment file (see `sheetnet new`) and build again.",
+            "edit the experiment file (sheetnet new gives you one) and build again.",
         )
         for label, text in _conventions(self.experiment, self.notation):
             page.line((label, theme.PLAIN.but(bold=True)), (text, theme.TEXT.but(indent=1, align="left")))
