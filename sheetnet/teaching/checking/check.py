@@ -1,6 +1,7 @@
 """Check a hand-built workbook against an experiment."""
 
 import os
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
@@ -16,8 +17,11 @@ from sheetnet.teaching.checking.matching import Reading
 from sheetnet.teaching.checking.model import CARRIED, RATE
 from sheetnet.teaching.checking.names import describe
 from sheetnet.teaching.checking.report import CheckedTable, Report
-from sheetnet.teaching.checking.tables import Table, first_rows, tables_at
+from sheetnet.teaching.checking.tables import Table, beginnings, tables_at
 from sheetnet.teaching.checking.workbook import Sheet, Workbook, read_workbook
+
+# Rows of one sheet at which a table is looked for.
+_MOST_BEGINNINGS = 200
 
 
 def check(experiment: Experiment, path: str | os.PathLike[str]) -> Report:
@@ -69,17 +73,18 @@ def _read_sheet(experiment: Experiment, book: Workbook, sheet: Sheet) -> list[tu
         if each.source is not None
     }
     outcomes: list[tuple[Table, Reading | None]] = []
-    for top in first_rows(sheet, weights):
-        for stride in sorted({1, experiment.schedule.batch_size}):
-            for table in tables_at(book, sheet, top, stride, weights, starts):
-                if any(earlier.iterations > 1 and table.overlaps(earlier) for earlier, _ in outcomes):
-                    continue
-                is_in_reach = stride in batches(experiment)
-                reading = interpret(experiment, table) if is_in_reach else None
-                if reading or (table.is_live and table.iterations > 2 and 2 * len(table.weights) >= weights):
-                    outcomes.append((table, reading))
-            if any(table.top == top and table.is_live for table, _ in outcomes):
-                break
+    strides = sorted({1, experiment.schedule.batch_size})
+    fresh = (cells for cells in beginnings(sheet, weights) if not any(table.holds(cells) for table, _ in outcomes))
+    for top in (cells[0].row for cells in islice(fresh, _MOST_BEGINNINGS)):
+        found = [tables_at(book, sheet, top, stride, weights, starts) for stride in strides]
+        live = (tables for tables in found if any(each.is_live for each in tables))
+        for table in next(live, None) or chain(*found):
+            firsts = [each.cell(0) for each in table.weights or table.columns]
+            if any(earlier.holds(firsts) for earlier, _ in outcomes):
+                continue
+            reading = interpret(experiment, table) if table.stride in batches(experiment) else None
+            if reading or (table.is_regular and 2 * len(table.weights) >= weights):
+                outcomes.append((table, reading))
     return outcomes
 
 

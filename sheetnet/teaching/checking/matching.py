@@ -188,8 +188,12 @@ class Reading:
         scene, rows = self.scene, self.scene.probes
         scales = np.array(scene.model.scales(node))[:, None, None, None]
         gaps = np.abs(scene.values[:, None, rows] - scales * expected[:, 0, rows]) - 2 * scene.noise[:, None, rows]
+        hits, misses = (test(gaps, np.abs(scales) * allowed[:, rows]) for test in (np.less_equal, np.greater))
+        # Zeros agree with much, so they count only where nothing disagrees, and only unscaled.
+        is_telling = (hits & (scene.values[:, None, rows] != 0)).any(axis=(2, 3))
+        is_telling[0] |= (hits.any(axis=3) & ~misses.any(axis=3))[0].any(axis=1)
         found = []
-        for scale, at in np.argwhere((gaps <= np.abs(scales) * allowed[:, rows]).any(axis=(2, 3))).tolist():
+        for scale, at in np.argwhere(is_telling).tolist():
             role = Role(node, scene.columns[at], scales.item(scale))
             if role.column not in self.roles:
                 self.agreements[role] = self.compare(role, expected, allowed)

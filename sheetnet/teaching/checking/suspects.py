@@ -121,7 +121,10 @@ def _doubtful(reading: Reading) -> list[Column]:
     moving = (each for each in reading.scene.columns if table.is_live or each.varies or table.iterations == 1)
     found = [each for each in moving if each not in settled and not is_vouched_for(each, frozenset())]
     held = {role.column for role in reading.holders.values()}
-    return found if reading.faults or not held.issuperset(found) else []
+    if reading.faults:
+        return found
+    # Where every update is right, so is each recognised column that leads to one.
+    return [] if held.issuperset(found) else [each for each in found if not (each in held and table.feeds_update(each))]
 
 
 def _partly_right(reading: Reading, doubtful: list[Column]) -> Iterator[Role]:
@@ -130,10 +133,12 @@ def _partly_right(reading: Reading, doubtful: list[Column]) -> Iterator[Role]:
     for role, agreement in reading.agreements.items():
         if role.column not in doubtful or agreement.is_exact or not _is_open(reading, role.node, role.column):
             continue
-        telling = agreement.right & (role.column.values != 0)
-        if telling.sum() > agreement.wrong.sum() or (
-            role.column in table.calculated and telling[0] and _may_be_wrong_alone(reading, role)
-        ):
+        values = role.column.values
+        telling = agreement.right & (values != 0)
+        # A run that stands still repeats one coincidence in every row, so only different numbers count.
+        right, wrong = (len(np.unique(values[rows].astype(np.float32))) for rows in (telling, agreement.wrong))
+        is_mostly_right = right > wrong or (agreement.wrong.sum() <= 2 and telling.sum() > 4)
+        if is_mostly_right or (role.column in table.calculated and telling[0] and _may_be_wrong_alone(reading, role)):
             yield role
 
 
@@ -145,11 +150,10 @@ def _is_open(reading: Reading, node: Node, column: Column) -> bool:
 
 
 def _may_be_wrong_alone(reading: Reading, role: Role) -> bool:
-    """A column that nothing reads may be anything, such as a running mean, unless it is the missing cost."""
-    node, column, _ = role
-    return (
-        bool(reading.scene.table.readers[column]) or node.quantity in PRINCIPAL or reading.scene.is_named(node, column)
-    )
+    """A column that leads to no update may be anything, and match the first row by chance."""
+    scene, (node, column, scale) = reading.scene, role
+    is_usual = node.quantity in PRINCIPAL and scale == 1 and scene.kinship(node, column) > 0.7
+    return scene.table.feeds_update(column) or is_usual or scene.is_named(node, column)
 
 
 def _built_upon(reading: Reading, doubtful: list[Column], loose: list[Column]) -> Iterator[Role]:
@@ -202,8 +206,7 @@ def _may_feed(table: Table, role: Role, later: Column) -> bool:
     node, column, _ = role
     if column is later or not table.is_live:
         return column is not later
-    reaches_update = any(each.following and column in each.following.upstream for each in table.weights)
-    return column in later.upstream and (reaches_update or node.quantity.phase in ("forward", "cost"))
+    return column in later.upstream and (table.feeds_update(column) or node.quantity.phase in ("forward", "cost"))
 
 
 def _recognisable(reading: Reading, doubtful: list[Column]) -> Iterator[Role]:

@@ -1,6 +1,5 @@
 """Find the tables of iterations on a sheet, from the shape of its numbers and the references of its formulas."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,7 +12,6 @@ from sheetnet.teaching.checking.columns import Column, formula_precision, shown_
 from sheetnet.teaching.checking.references import Cell, filled
 from sheetnet.teaching.checking.workbook import Sheet, Workbook
 
-_MOST_STARTS = 200
 _HEADER_ROWS = 3
 
 
@@ -33,7 +31,7 @@ class Table:
     def is_live(self) -> bool:
         return bool(self.weights)
 
-    @property
+    @cached_property
     def rows(self) -> range:
         return range(self.top, max(each.cell(self.iterations - 1).row for each in self.columns if each.stride) + 1)
 
@@ -49,6 +47,9 @@ class Table:
             for column in reader.reads:
                 found[column].append(reader)
         return found
+
+    def feeds_update(self, column: Column) -> bool:
+        return any(column in each.following.upstream for each in self.weights if each.following)
 
     def column_at(self, cell: Cell) -> Column | None:
         """The column that a cell belongs to, in whichever iteration."""
@@ -68,24 +69,32 @@ class Table:
             self.columns
         )
 
-    def overlaps(self, other: "Table") -> bool:
-        """Whether this is a later part of the other table."""
-        own = self.weights or self.columns
-        return self.top in other.rows and 2 * sum(other.column_at(each.cell(0)) is not None for each in own) > len(own)
+    @property
+    def is_regular(self) -> bool:
+        """Whether its updates are filled down through several rows, as only a training table's are."""
+        last, formula = self.iterations - 1, self.book.formula
+        same = sum(formula(w.cell(last)) == filled(formula(w.cell(last - 1)), self.stride) for w in self.weights)
+        return last > 1 and 2 * same > len(self.weights)
+
+    def holds(self, cells: Sequence[Cell]) -> bool:
+        """Whether most of these cells, all of one row, lie within the table."""
+        own = {each.cell(0).column for each in self.columns if each.stride}
+        return (
+            self.iterations > 1 and cells[0].row in self.rows and 2 * sum(c.column in own for c in cells) > len(cells)
+        )
 
     def constant(self, value: float) -> Column:
         return Column(np.full(self.iterations, value))
 
 
-def first_rows(sheet: Sheet, weights: int) -> list[int]:
-    """Rows where enough columns of numbers begin, or where typed numbers give way to formulas."""
-    starts: Counter[int] = Counter()
+def beginnings(sheet: Sheet, weights: int) -> list[list[Cell]]:
+    """Row by row, the cells where columns of numbers begin, or where typed numbers give way to formulas."""
+    rows: dict[int, list[Cell]] = {}
     for column, numbers in sheet.numbers.items():
-        typed = (row for row in numbers if (row, column) not in sheet.formulas)
-        starts.update(
-            {row for row in typed if (row + 1, column) in sheet.formulas} | {r for r in numbers if r - 1 not in numbers}
-        )
-    return sorted(row for row, begun in starts.items() if 2 * begun >= weights)[:_MOST_STARTS]
+        for row in numbers:
+            if row - 1 not in numbers or ((row, column) not in sheet.formulas and (row + 1, column) in sheet.formulas):
+                rows.setdefault(row, []).append(Cell(sheet.name, row, column))
+    return [rows[row] for row in sorted(rows) if 2 * len(rows[row]) >= weights]
 
 
 def tables_at(book: Workbook, sheet: Sheet, top: int, stride: int, weights: int, starts: set[float]) -> list[Table]:
@@ -161,14 +170,16 @@ def _length(book: Workbook, first: Cell, stride: int, calculated: bool) -> int:
 def _column(book: Workbook, first: Cell, stride: int, iterations: int) -> Column:
     numbers = book.sheets[first.sheet].numbers[first.column]
     values = np.array([numbers.get(first.row + at * stride, np.nan) for at in range(iterations)])
-    beside = [first._replace(column=first.column - 1)] * (not stride)
-    labels = (book.text(cell) for cell in (*beside, *(first.below(-up) for up in range(1, _HEADER_ROWS + stride))))
-    return Column(
-        np.where(np.isfinite(values), values, np.nan),
-        first,
-        stride,
-        next(filter(None, labels), "").strip().partition("\n")[0],
-    )
+    return Column(np.where(np.isfinite(values), values, np.nan), first, stride, _header(book, first, stride))
+
+
+def _header(book: Workbook, first: Cell, stride: int) -> str:
+    """The nearest text above. A fixed cell's label may stand to its left."""
+    beside = [] if stride else [first._replace(column=first.column - 1)]
+    labels = map(book.text, [*beside, *(first.below(-up) for up in range(1, _HEADER_ROWS + stride))])
+    # A header of several lines is an explanation, and the name stands above it.
+    texts = sorted(filter(None, map(str.strip, labels)), key=lambda text: "\n" in text)
+    return texts[0].partition("\n")[0] if texts else ""
 
 
 def _live_tables(book: Workbook, firsts: list[Cell], carried: list[Cell], stride: int, weights: int) -> Iterator[Table]:
@@ -254,9 +265,12 @@ def _pasted_tables(
                 blocks.append([])
         blocks[-1].append(cell)
     for block in blocks:
-        if len(block) <= weights:
+        # Values alone are known by their start, or by the weights' headers.
+        anchors = [
+            cell for cell in block if book.number(cell) in starts or _header(book, cell, stride)[:1] in ("w", "W")
+        ]
+        if len(block) <= weights or 2 * len(anchors) < weights:
             continue
-        anchors = [cell for cell in block if book.number(cell) in starts] or block
         iterations = median_high(_length(book, cell, stride, calculated=False) for cell in anchors)
         columns = [_column(book, cell, stride, iterations) for cell in block]
         shown = [shown_precision(each.values) for each in columns]
