@@ -11,7 +11,11 @@ def main() -> None:
     gc.set_threshold(200_000)
     from sheetnet.cli.app import run
 
-    run()
+    try:
+        run()
+    finally:
+        # Spares the interpreter a last collection of all that is about to vanish anyway.
+        gc.freeze()
 
 
 if __name__ == "__main__":

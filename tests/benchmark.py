@@ -14,12 +14,13 @@ import time
 import warnings
 from html import unescape
 from pathlib import Path
+from random import Random
 
+import homework
 import numpy as np
 import openpyxl
 import pandas as pd
 import xlsxwriter
-from homework import write_class
 from sklearn.neural_network import MLPClassifier
 from spreadsheets import SOFFICE, Package, libreoffice_command
 from xlsxwriter.utility import xl_cell_to_rowcol
@@ -184,7 +185,12 @@ def commands():
     flowers[:5000].assign(size=np.where(flowers.sepal_width * flowers.petal_width > 12, "big", "small")[:5000]).to_csv(
         "own.csv", index=False
     )
-    write_class(Path("homework"), 100)
+    Path("homework").mkdir()
+    for seed in range(100):
+        sheet = homework.Homework(homework.NO_BIAS, homework.random_style(Random(seed)))
+        if seed % 2:
+            homework.plant(sheet, "sign", Random(seed))
+        Path("homework", f"{seed}.xlsx").write_bytes(homework.calculated(sheet))
     for title, arguments in (
         ("`list`", ["list"]),
         ("`build` (the walkthrough)", ["build"]),

@@ -3,11 +3,13 @@
 import os
 import signal
 import sys
+from collections.abc import Callable
+from contextlib import nullcontext
 from pathlib import Path
-from typing import Annotated
+from typing import Any
 
-import typer
-from typer import Argument, Option
+import click
+from click import argument, option
 
 from sheetnet import __version__
 from sheetnet.cli.terminal import progress_bar, say, say_runs, say_table, tolerate_any_console, warn
@@ -15,88 +17,73 @@ from sheetnet.errors import SheetnetError, count
 
 BAD_INPUT = 2
 
-app = typer.Typer(
-    add_completion=False,
-    no_args_is_help=True,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
-)
-
-_EXPERIMENT_HELP = "A template's name (see 'sheetnet list') or a .toml file."
-ExperimentName = Annotated[str, Argument(metavar="EXPERIMENT", help=_EXPERIMENT_HELP)]
-OptionalExperiment = Annotated[str | None, Argument(metavar="EXPERIMENT", help=_EXPERIMENT_HELP)]
-Force = Annotated[bool, Option("--force", help="Replace files even if someone else wrote or changed them.")]
-Rates = Annotated[str | None, Option(metavar="0.1,0.5", help="Learning rates, one run each.")]
-Iterations = Annotated[int | None, Option(metavar="N", help="How many updates to make.")]
-Epochs = Annotated[int | None, Option(metavar="N", help="How many passes to make over the data.")]
-Data = Annotated[
-    Path | None, Option(metavar="FILE", help="Own data: a CSV, TSV or .xlsx table. The network is chosen for you.")
+Command = Callable[..., None]
+_FORCE = option("--force", is_flag=True, help="Replace files even if someone else wrote or changed them.")
+_EXPERIMENT_FLAGS = [
+    option("--rates", metavar="0.1,0.5", help="Learning rates, one run each."),
+    option("--iterations", type=int, metavar="N", help="How many updates to make."),
+    option("--epochs", type=int, metavar="N", help="How many passes to make over the data."),
+    option("--data", type=Path, metavar="FILE", help="Own data: a CSV, TSV or .xlsx table."),
+    option("--label", metavar="COLUMN", help="Own data: the column to predict."),
+    option("--features", metavar="A,B", help="Own data: the input columns. Default: the others."),
+    option("--task", metavar="NAME", help="Own data: classification or regression. Default: inferred."),
+    option("--hidden", metavar="5,3", help="Own data: hidden layer sizes, or 0. Default: chosen."),
+    option("--bias/--no-bias", default=None, help="One neuron: whether it has a bias."),
+    option("--activation", metavar="NAME", help="One neuron: linear, sigmoid, tanh, relu or leaky_relu."),
+    option("--weight", type=float, metavar="W", help="One neuron: its starting weight."),
+    option("--input", type=float, metavar="X", help="One neuron: its input."),
+    option("--target", type=float, metavar="Y", help="One neuron: its target."),
 ]
-Label = Annotated[str | None, Option(metavar="COLUMN", help="Own data: the column to predict.")]
-Features = Annotated[str | None, Option(metavar="A,B", help="Own data: the input columns. Default: all the others.")]
-Task = Annotated[str | None, Option(metavar="NAME", help="Own data: classification or regression. Default: inferred.")]
-Hidden = Annotated[str | None, Option(metavar="5,3", help="Own data: the hidden layers' sizes, or 0 for none.")]
 
 
-def _show_version(wanted: bool) -> None:
-    if wanted:
-        say(f"sheetnet {__version__}")
-        raise typer.Exit
+def _experiment_flags(command: Command) -> Command:
+    """The fields of `choosing.Flags`."""
+    for flag in reversed(_EXPERIMENT_FLAGS):
+        command = flag(command)
+    return command
 
 
-@app.callback()
-def _sheetnet(
-    version: Annotated[
-        bool, Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
-    ] = False,
-) -> None:
+class _InOrder(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+
+@click.group(cls=_InOrder, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(__version__, message="sheetnet %(version)s")
+def app() -> None:
     """Train tiny neural networks inside live Excel workbooks.
 
     Start with 'sheetnet build', which writes a walkthrough of backpropagation into ./workbooks/.
+    EXPERIMENT is always a template's name (see 'sheetnet list') or a .toml file.
+
     Exit status: 0 done, 1 check found a mistake, 2 bad input.
     """
 
 
 @app.command()
-def build(
-    experiment: OptionalExperiment = None,
-    output: Annotated[
-        Path | None,
-        Option("--output", "-o", metavar="FILE", help="Default: workbooks/NAME.xlsx. For the walkthrough, a folder."),
-    ] = None,
-    rates: Rates = None,
-    iterations: Iterations = None,
-    epochs: Epochs = None,
-    force: Force = False,
-    open_it: Annotated[bool, Option("--open", help="Open the workbook when it is written.")] = False,
-    bias: Annotated[bool | None, Option("--bias/--no-bias", help="One neuron: whether it has a bias.")] = None,
-    activation: Annotated[
-        str | None, Option(metavar="NAME", help="One neuron: linear, sigmoid, tanh, relu or leaky_relu.")
-    ] = None,
-    weight: Annotated[float | None, Option(metavar="W", help="One neuron: its starting weight.")] = None,
-    x: Annotated[float | None, Option("--input", metavar="X", help="One neuron: its input.")] = None,
-    target: Annotated[float | None, Option(metavar="Y", help="One neuron: its target.")] = None,
-    data: Data = None,
-    label: Label = None,
-    features: Features = None,
-    task: Task = None,
-    hidden: Hidden = None,
-) -> None:
+@argument("experiment", required=False)
+@option(
+    "-o", "--output", type=Path, metavar="FILE", help="Default: workbooks/NAME.xlsx. For the walkthrough, a folder."
+)
+@option("--open", "open_it", is_flag=True, help="Open the workbook when it is written.")
+@_FORCE
+@_experiment_flags
+def build(experiment: str | None, output: Path | None, open_it: bool, force: bool, **flags: Any) -> None:
     """Write a live workbook, or the walkthrough's seven.
+
+    EXPERIMENT is a template's name (see 'sheetnet list') or a .toml file.
 
     \b
     sheetnet build                                  the walkthrough
-    sheetnet build xor --rates 1,5 --open           a template, changed
+    sheetnet build xor --rates 1,2,8 --open         a template, changed
     sheetnet build --activation sigmoid --target 1  one neuron
     sheetnet build --data marks.csv --label passed  your own data
     """
     from sheetnet.cli.building import build_workbooks
     from sheetnet.cli.choosing import Flags
 
-    flags = Flags(rates, iterations, epochs, data, label, features, task, hidden, bias, activation, weight, x, target)
-    first = build_workbooks(experiment, flags, output, force)
-    if open_it and typer.launch(str(first.resolve())):
+    first = build_workbooks(experiment, Flags(**flags), output, force)
+    if open_it and click.launch(str(first.resolve())):
         warn(f"No program would open {first}. Open it from Excel or LibreOffice.")
 
 
@@ -109,11 +96,10 @@ def list_templates() -> None:
 
 
 @app.command()
-def new(
-    template: Annotated[str, Argument(metavar="TEMPLATE", help="A template's name (see 'sheetnet list').")],
-    output: Annotated[Path | None, Option("--output", "-o", metavar="FILE", help="Default: TEMPLATE.toml.")] = None,
-    force: Force = False,
-) -> None:
+@argument("template")
+@option("-o", "--output", type=Path, metavar="FILE", help="Default: TEMPLATE.toml.")
+@_FORCE
+def new(template: str, output: Path | None, force: bool) -> None:
     """Copy a template, with its data, to edit."""
     from sheetnet.experiment.catalogue import copy_template
 
@@ -122,25 +108,16 @@ def new(
 
 
 @app.command()
-def train(
-    experiment: OptionalExperiment = None,
-    history: Annotated[
-        Path | None, Option(metavar="FILE.csv", help="Write every iteration's cost, outputs and weights.")
-    ] = None,
-    save: Annotated[
-        Path | None, Option(metavar="MODEL.json", help="Save the best run, for 'sheetnet predict'.")
-    ] = None,
-    rates: Rates = None,
-    iterations: Iterations = None,
-    epochs: Epochs = None,
-    force: Force = False,
-    data: Data = None,
-    label: Label = None,
-    features: Features = None,
-    task: Task = None,
-    hidden: Hidden = None,
-) -> None:
-    """Train without a workbook, so with no limit on cells."""
+@argument("experiment", required=False)
+@option("--history", type=Path, metavar="FILE.csv", help="Write every iteration's cost, outputs and weights.")
+@option("--save", type=Path, metavar="MODEL.json", help="Save the best run, for 'sheetnet predict'.")
+@_FORCE
+@_experiment_flags
+def train(experiment: str | None, history: Path | None, save: Path | None, force: bool, **flags: Any) -> None:
+    """Train without a workbook, so with no limit on cells.
+
+    EXPERIMENT is a template's name (see 'sheetnet list') or a .toml file.
+    """
     from sheetnet import results
     from sheetnet.cli.choosing import Flags, choose_experiment
     from sheetnet.engine.model import is_model
@@ -153,7 +130,7 @@ def train(
         if path:
             check_replaceable(path, is_ours, force)
     with progress_bar():
-        chosen, _ = choose_experiment(experiment, Flags(rates, iterations, epochs, data, label, features, task, hidden))
+        chosen, _ = choose_experiment(experiment, Flags(**flags))
         result = results.train(chosen)
         if save:
             result.model().save(save, force)
@@ -169,13 +146,13 @@ def train(
 
 
 @app.command()
-def predict(
-    model: Annotated[Path, Argument(metavar="MODEL.json", help="From 'sheetnet train --save'.")],
-    data: Annotated[Path, Argument(metavar="DATA", help="A CSV, TSV or .xlsx table. Columns are matched by name.")],
-) -> None:
-    """Print a saved model's answers for a table, as CSV."""
-    from contextlib import nullcontext
+@argument("model", type=Path, metavar="MODEL.json")
+@argument("data", type=Path)
+def predict(model: Path, data: Path) -> None:
+    """Print a saved model's answers for a table, as CSV.
 
+    MODEL.json comes from 'sheetnet train --save'. DATA is a CSV, TSV or .xlsx table; columns are matched by name.
+    """
     from sheetnet.engine.model import Model
     from sheetnet.prediction import write_csv
 
@@ -187,29 +164,28 @@ def predict(
 
 
 @app.command()
-def check(
-    experiment: ExperimentName,
-    books: Annotated[list[Path], Argument(metavar="BOOK.xlsx...", help="Hand-built workbooks, or folders of them.")],
-    as_json: Annotated[bool, Option("--json", help="Print the reports as JSON.")] = False,
-) -> None:
-    """Find the first wrong cell in hand-built workbooks."""
+@argument("experiment")
+@argument("books", type=Path, nargs=-1, required=True, metavar="BOOK.xlsx...")
+@option("--json", "as_json", is_flag=True, help="Print the reports as JSON.")
+def check(experiment: str, books: tuple[Path, ...], as_json: bool) -> None:
+    """Find the first wrong cell in hand-built workbooks.
+
+    EXPERIMENT is the network that was set, such as mazur or no-bias-2-2-2. A folder stands for the workbooks in it.
+    """
     from sheetnet.cli import check as command
     from sheetnet.experiment.loading import load
 
-    raise typer.Exit(command.run(load(experiment), books, as_json))
+    sys.exit(command.run(load(experiment), list(books), as_json))
 
 
 @app.command()
-def exercise(
-    experiment: ExperimentName,
-    output: Annotated[Path, Option("--output", "-o", metavar="FOLDER", help="Where to write them.")] = Path(
-        "exercises"
-    ),
-    copies: Annotated[int | None, Option(metavar="N", help="This many copies, each with its own numbers.")] = None,
-    roster: Annotated[Path | None, Option(metavar="FILE", help="A copy for each name in this list or table.")] = None,
-    force: Force = False,
-) -> None:
-    """Write self-marking fill-in workbooks, and an answer key.
+@argument("experiment")
+@option("-o", "--output", type=Path, default="exercises", metavar="FOLDER", help="Default: exercises.")
+@option("--copies", type=int, metavar="N", help="This many copies, each with its own numbers.")
+@option("--roster", type=Path, metavar="FILE", help="A copy for each name in this list or table.")
+@_FORCE
+def exercise(experiment: str, output: Path, copies: int | None, roster: Path | None, force: bool) -> None:
+    """Write self-marking exercises and an answer key.
 
     They are for practice: the answers can be dug out of each workbook.
     """
@@ -223,8 +199,9 @@ def exercise(
 
 def run() -> None:
     tolerate_any_console()
-    # So that a polite kill removes the half-written draft, as Ctrl-C does.
-    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    # Unwinding removes a half-written draft. Click's own status for Ctrl-C is 1, which here means a mistake was found.
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, lambda number, frame: sys.exit(128 + number))
     try:
         try:
             app(prog_name="sheetnet")

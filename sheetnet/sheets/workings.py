@@ -84,4 +84,4 @@ class Workings(Page):
 def sample(count: int, most: int = _MOST_POINTS) -> Tensor:
     """Places to plot among `count`. The first few are all there, and an odd stride keeps a zigzag in view."""
     stride = -(-count // most) | 1
-    return np.unique([*range(min(count, 20)), *range(0, count, stride), count - 1])
+    return np.array(sorted({*range(min(count, 20)), *range(0, count, stride), count - 1}))
