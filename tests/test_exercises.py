@@ -18,7 +18,7 @@ def blanks_of(path, places):
     return {
         name: f"Exercise!{place}"
         for name, place in places.items()
-        if place[:1] == "D" and values[f"Exercise!{place}"] == ""
+        if place[:1] == "H" and values[f"Exercise!{place}"] == ""
     }
 
 
@@ -62,7 +62,7 @@ def test_a_mistake_costs_once_and_gets_a_hint(recalculate, tmp_path):
         ([4, -2, 4, -4, -4, 4.8], 5, "✓,✗,✓,✓ *,✓ *,✓ *", "sign"),
         ([4, 2, 4, 2, 2, 3.6], 5, "✓,✓,✓,✗,✓ *,✓ *", "factor of 2"),
         ([4, 2, 4, 4, 4, 4.8], 5, "✓,✓,✓,✓,✓,✗", "subtract"),
-        ([5, 3, 9, None, None, 1], 2, "✗,✓ *,✓ *,,,✗", "Use w (J10), x (J8)"),
+        ([5, 3, 9, None, None, 1], 2, "✗,✓ *,✓ *,,,✗", "Use w (D10), x (D8)"),
         (["four", "=1/0", 4, 4, 4, 3.2], 4, "✗,✗,✓,✓,✓,✓", "not a number"),
     ]
     paths = [
@@ -107,7 +107,7 @@ def test_copies_differ_are_easy_to_type_and_can_be_made_again(tmp_path):
     givens = [tuple(key[name] for name in ("x", "y", "w", "η")) for key in key_rows(tmp_path / "a")[0]]
     assert len(set(givens)) == 40
     assert (np.round(givens, 1) == givens).all()
-    assert stored(first[7]).numbers("Exercise!J8:J11").tolist() == list(givens[7])
+    assert stored(first[7]).numbers("Exercise!D8:D11").tolist() == list(givens[7])
 
 
 def test_roster_names_are_safe_as_files_and_stay_text(tmp_path):

@@ -25,8 +25,11 @@ def write_header(
 ) -> None:
     experiment = context.experiment
     variant = experiment.variant(experiment.runs[index])
-    title = join(f"Run {index + 1}: {variant + ', ' if variant else ''}learning rate ", as_text(rate, 6))
-    page.heading(title, at=1, style=theme.TITLE.but(size=16, colour=theme.run_colour(index)))
+    labels, large = len(groups[0].keys), theme.TITLE.but(size=16, colour=theme.run_colour(index))
+    # In two cells, so that the edge of the frozen columns cuts through neither.
+    page.heading(f"Run {index + 1}", at=1, style=large)
+    described = join(f"{variant}, learning rate " if variant else "Learning rate ", as_text(rate, 6))
+    page.put(1, labels + 1, described, large.but(bold=False, align="left", indent=1))
     total = sum(len(group.keys) for group in groups)
     starts_folded = total > _WIDE_SHEET
 
@@ -52,8 +55,8 @@ def write_header(
     page.sheet.heights[_EQUATION_ROW] = 12.5 * min(lines, 5) + 4
     page.set_widths(widths, frozenset(folded), starts_folded)
 
-    labels = len(groups[0].keys)
     page.freeze(FIRST_ROW - 1, labels)
+    page.select(Ref(page.title, FIRST_ROW, labels + 1, None))
     # Print titles would be better, but they make LibreOffice draw false page breaks across every sheet.
     page.worksheet.print_options.headings = True
     page.worksheet.page_setup.fitToWidth = ceil((total - len(folded) * starts_folded) / _COLUMNS_ON_SCREEN)

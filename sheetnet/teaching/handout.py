@@ -29,8 +29,8 @@ from sheetnet.trace import Key
 from sheetnet.xlsx.book import Book
 
 RIGHT, CARRIED, WRONG = "✓", "✓ *", "✗"
-_WIDTHS = (36, 40, 14, 6, 52, 2, 9, 20, 10)
-_ANSWERS, _GIVENS = LEFT + 2, LEFT + 6
+_WIDTHS = (9, 17, 9, 2, 32, 38, 14, 6, 48)
+_GIVENS, _LINES, _ANSWERS = LEFT, LEFT + 4, LEFT + 6
 _SCORE_ROW, _TOP = 5, 7
 # Half a unit in the fourth decimal, and a hair for the binary representation.
 _FOUR_DECIMALS = 5.01e-5
@@ -89,13 +89,13 @@ class Handout:
         words, blanks = theme.ruled(theme.TEXT).but(wrap=True), set(problem.blanks)
         for key in problem.lines:
             if title != (title := notation.section(key)):
-                page.line(title, *[None] * 4, style=theme.band(key.quantity.phase).but(size=12), height=21)
+                page.line(title, *[None] * 4, style=theme.band(key.quantity.phase).but(size=12), at=_LINES, height=21)
             equation = f"{notation.symbol(key)} = {notation.equation(problem.formulas[key])}"
             result = (None, theme.EDITABLE) if key in blanks else (self.right[key], theme.ruled(theme.PRECISE))
             meaning = notation.meaning(key)
-            height = 34 if len(equation) > 50 or len(meaning) > 48 else 20
+            height = 34 if len(equation) > 46 or len(meaning) > 42 else 20
             self.cells[key] = page.line(
-                (meaning, words.but(colour=theme.MUTED, size=10)), (equation, words), result, height=height
+                (meaning, words.but(colour=theme.MUTED, size=10)), (equation, words), result, at=_LINES, height=height
             )[2]
 
     def _write_marks(self) -> None:
