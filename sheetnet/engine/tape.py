@@ -69,7 +69,11 @@ class Tape:
 
     def largest(self, tensor: Tensor) -> Tensor:
         """For each example, which row is largest, counting from 1."""
-        return np.argmax(tensor, axis=-2, keepdims=True) + 1
+        # Several times faster than argmax across rows. The first of equals ranks highest.
+        rows = tensor.shape[-2]
+        ranks = np.arange(rows, 0, -1, dtype=np.int16)[:, None]
+        is_largest = ~(tensor < np.maximum.reduce(tensor, axis=-2, keepdims=True))
+        return rows + 1 - np.maximum.reduce(is_largest * ranks, axis=-2, keepdims=True)
 
 
 def over_neurons(tensor: Tensor) -> Tensor:

@@ -14,7 +14,8 @@ from sheetnet.engine.tape import Tape, Tensor
 
 # Costs and stops are worked out for a stretch of iterations at once, which halves the work in the inner loop.
 _STRETCH_ITERATIONS = 500
-_STRETCH_VALUES = 100_000
+# Few enough that the temporary arrays are reused, not fetched afresh from the system.
+_STRETCH_VALUES = 25_000
 
 
 @dataclass(frozen=True, eq=False)
