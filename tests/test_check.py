@@ -1,6 +1,7 @@
 """Particular layouts and mistakes, mostly on the 2-2-2 network that courses set."""
 
 import io
+import re
 from dataclasses import replace
 from itertools import product
 
@@ -15,6 +16,7 @@ from homework import (
     Style,
     as_values,
     calculated,
+    rewritten,
     uncalculated,
     with_digits,
     with_shared_formulas,
@@ -183,6 +185,14 @@ def test_a_diverging_sheet_is_not_blamed_for_overflowing(checked):
     assert "overflow" in notes(checked(homework(line, rate=1e6, rows=70), line))
 
 
+def test_gradients_that_cancel_to_rounding_error_raise_no_alarm(checked):
+    weights = [0.7, -0.4, 0.9, 0.3, -0.6, 0.8, 0.5, -0.2]
+    odd = Assignment(
+        (1, 2, 2, 1), ("tanh", "tanh", "sigmoid"), [[-1], [1]], [[0.1], [0.9]], weights, [0] * 5, full_batch=True
+    )
+    assert checked(homework(odd, omitted=WITH_DELTAS, rows=30), odd).status == "right"
+
+
 def test_columns_of_the_students_own_are_listed_and_not_blamed(checked):
     table = homework(omitted=WITH_DELTAS)
     extras = {"rmse": "SQRT({total})", "gap": "ABS({a_o1}-{t1})", "rest": "1-{a_h1}", "ratio": "{E1}/{E2}"}
@@ -225,6 +235,13 @@ def test_costs_pasted_straight_under_the_table_are_no_part_of_it(checked):
 
     report = checked(edited(table, paste))
     assert (report.status, report.tables[0].last_row) == ("right", 19)
+
+
+def test_an_empty_row_does_not_end_a_pasted_table(checked):
+    table = homework()
+    content = rewritten(as_values(calculated(table)), lambda xml: re.sub('<row r="9".*?</row>', "", xml))
+    (checked_table,) = checked(content).tables
+    assert (checked_table.first_row, checked_table.last_row, checked_table.learning_rate) == (8, 19, 0.5)
 
 
 def test_the_rate_may_stand_on_another_sheet(checked):

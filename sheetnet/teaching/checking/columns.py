@@ -1,7 +1,7 @@
 """A column of a table: one number for each iteration, how precisely it is stored, and what it is made from."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from random import Random
 
 import numpy as np
@@ -60,12 +60,21 @@ class Column:
     @cached_property
     def shaken(self) -> Tensor:
         """The values, then copies moved about within their noise: calculating with all shows what rounding can do."""
-        random = Random(str(self.first))
-        draws = [0, *(random.choice((-1, 1)) * random.uniform(0.4, 1) for _ in range(_SHAKES))]
-        return (self.values + np.array(draws)[:, None] * self.noise * (self.values != 0))[None]
+        return (self.values + _draws(str(self.first)) * self.noise * (self.values != 0))[None]
 
     def one_row_on(self) -> "Column":
         return Column(np.append(self.values[1:], np.nan), self.cell(1), self.stride, self.header, self.precision)
+
+
+@lru_cache(maxsize=4096)
+def _draws(seed: str | int) -> Tensor:
+    random = Random(seed)
+    return np.array([0, *(random.choice((-1, 1)) * random.uniform(0.4, 1) for _ in range(_SHAKES))])[:, None]
+
+
+def reshaken(shaken: Tensor, seed: int) -> Tensor:
+    """With a rounding error of its own, so that two terms that cancel exactly still leave some doubt."""
+    return shaken * (1 + 10.0**-_MOST_DIGITS * _draws(seed))
 
 
 def shown_precision(values: Tensor) -> tuple[int, int]:

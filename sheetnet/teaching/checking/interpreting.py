@@ -14,7 +14,7 @@ from sheetnet.experiment.experiment import Experiment
 from sheetnet.teaching.checking.findings import findings_of
 from sheetnet.teaching.checking.givens import Givens, doubts, guesses
 from sheetnet.teaching.checking.matching import Reading, Scene
-from sheetnet.teaching.checking.suspects import with_suspects
+from sheetnet.teaching.checking.suspects import TooTangled, with_suspects
 from sheetnet.teaching.checking.tables import Table
 
 # What a reading pays for each way in which it takes the sheet to differ from the experiment.
@@ -45,7 +45,11 @@ def interpret(experiment: Experiment, table: Table) -> Reading | None:
     readings: list[Reading] = []
     for reading in sorted(first_looks, key=_merit, reverse=True)[:_MOST_SEARCHED]:
         if _is_sound(reading) or _can_be_blamed(reading):
-            readings += filter(_is_trusted, _under_each_loss(reading))
+            try:
+                readings += filter(_is_trusted, _under_each_loss(reading))
+            except TooTangled:
+                readings += filter(_is_trusted, filter(_is_whole, [reading]))
+                break
         if any(map(_is_hard_to_beat, readings)):
             break
     return max(readings, key=_merit, default=None)

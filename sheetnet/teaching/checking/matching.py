@@ -10,7 +10,7 @@ import numpy as np
 
 from sheetnet.engine import quantities as q
 from sheetnet.engine.tape import Tensor
-from sheetnet.teaching.checking.columns import Column, tolerance
+from sheetnet.teaching.checking.columns import Column, reshaken, tolerance
 from sheetnet.teaching.checking.givens import Givens
 from sheetnet.teaching.checking.headers import suggests
 from sheetnet.teaching.checking.model import CARRIED, RATE, Node, calculate
@@ -129,14 +129,13 @@ class Reading:
     def __post_init__(self) -> None:
         scene = self.scene
         self.values = {node: column.shaken for node, column in scene.leaves.items()}
+        scene.table.effort += len(scene.nodes) * (1 + scene.table.iterations // 500)
         forced = {**scene.updates, **self.suspects}
         self.roles = {role.column: role for role in forced.values()}
         self.holders = dict(forced)
         matches: list[Role] = []
         for node in scene.nodes:
-            expected = self.expected[node] = self.values[node] = calculate(
-                scene.model.formulas[node], self.values.__getitem__
-            )
+            expected = self.expected[node] = calculate(scene.model.formulas[node], self.values.__getitem__)
             allowed = tolerance(expected)
             if role := forced.get(node):
                 self.agreements[role] = self.compare(role, expected, allowed)
@@ -144,8 +143,11 @@ class Reading:
             elif found := self._matches(node, expected, allowed):
                 matches += found
                 role = max(filter(self._can_stand_in, found), key=scene.affinity, default=None)
-            if role:
-                self.values[node] = self._as_held(role, expected)
+            held = self._as_held(role, expected) if role else expected
+            if role and node not in forced:
+                # Any column of rounding errors matches a result that is lost in rounding.
+                held = np.where((np.abs(expected[:, 0]) <= 20 * allowed)[:, None], expected, held)
+            self.values[node] = reshaken(held, len(self.expected))
         matches.sort(key=scene.affinity, reverse=True)
         for role in matches:
             if (
@@ -158,10 +160,8 @@ class Reading:
             self.roles.setdefault(role.column, role)
 
     def _can_stand_in(self, role: Role) -> bool:
-        """A column that goes round a suspect may match by coincidence, and then must not hide that suspect."""
-        scene, (node, column, _) = self.scene, role
-        before = (each.column for each in self.suspects.values() if each.node in scene.model.upstream[node])
-        return not scene.table.is_live or column.upstream.issuperset(before) or scene.kinship(node, column) > 0.8
+        """A column may match by coincidence. Later results must not build on it then: it could hide a suspect."""
+        return not self.scene.table.is_live or self.scene.kinship(role.node, role.column) > 0.8
 
     def _suits_another(self, role: Role, matches: list[Role]) -> bool:
         """A second copy of one number is likelier than an odd multiple of another."""

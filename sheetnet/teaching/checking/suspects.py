@@ -19,11 +19,17 @@ from sheetnet.teaching.checking.model import Node, calculate
 from sheetnet.teaching.checking.tables import Table
 
 _MOST_SUSPECTS = 40
+# A few seconds' work.
+_MOST_EFFORT = 50_000
 _TRIED_TOGETHER = 6
 _MOST_TRIED = 60
 _MOST_NODES = 100
 # Two roles that are worth the same but for rounding must not take turns.
 _LEAST_GAIN = 1e-6
+
+
+class TooTangled(Exception):
+    """The search was given up, so the reading reached by then may blame the wrong cells."""
 
 
 def with_suspects(reading: Reading) -> Reading:
@@ -69,13 +75,29 @@ def _improved(reading: Reading) -> Reading | None:
                 return better
             rescalings = []
     recognised = islice(_recognisable(reading, doubtful), _TRIED_TOGETHER)
-    return _best(reading, rescalings) or _best(reading, ([role] for role in recognised))
+    return _best(reading, rescalings) or _best(reading, ([role] for role in recognised), may_stand_alone=True)
 
 
-def _best(reading: Reading, proposals: Iterable[list[Role]]) -> Reading | None:
+def _spend(reading: Reading, effort: int) -> None:
+    reading.scene.table.effort += effort
+    if reading.scene.table.effort > _MOST_EFFORT:
+        raise TooTangled
+
+
+def _right_elsewhere(reading: Reading, roles: list[Role]) -> float:
+    moved = {role.column for role in roles}
+    return sum(reading.agreements[role].share for column, role in reading.roles.items() if column not in moved)
+
+
+def _best(reading: Reading, proposals: Iterable[list[Role]], may_stand_alone: bool = False) -> Reading | None:
+    """A column that is right in one role loses it only if that puts other columns right, unless it may stand alone."""
     best, most = None, _LEAST_GAIN
     for roles in proposals:
+        _spend(reading, 0)
         trial = Reading(reading.scene, {**reading.suspects, **{role.node: role for role in roles}})
+        takes_away = not may_stand_alone and any(role.column in reading.roles for role in roles)
+        if takes_away and _right_elsewhere(trial, roles) <= _right_elsewhere(reading, roles):
+            continue
         # A column that is only off by a factor is still understood. t − a is the likeliest to be meant as it is.
         kept = sum(
             (0.9 if role.node.quantity is q.ERROR else 0.95) - trial.agreements[role].credit
@@ -123,8 +145,9 @@ def _doubtful(reading: Reading) -> list[Column]:
     held = {role.column for role in reading.holders.values()}
     if reading.faults:
         return found
-    # Where every update is right, so is each recognised column that leads to one.
-    return [] if held.issuperset(found) else [each for each in found if not (each in held and table.feeds_update(each))]
+    # Where every update is right, so is each recognised column that leads to one, or that may for all we know.
+    sure = {each for each in held if table.feeds_update(each) or not table.is_live}
+    return [] if held.issuperset(found) else [each for each in found if each not in sure]
 
 
 def _partly_right(reading: Reading, doubtful: list[Column]) -> Iterator[Role]:
@@ -179,6 +202,7 @@ def _built_upon(reading: Reading, doubtful: list[Column], loose: list[Column]) -
         ]
         changed = {start: np.array([role.column.values[rows] / role.scale for role in roles])}
         for node in (each for each in unsettled if not model.inputs[each].isdisjoint(changed)):
+            _spend(reading, 1 + len(roles) * len(goals[node][0]) // 2000)
             value = calculate(model.formulas[node], ChainMap(changed, now).__getitem__)
             columns, wanted, margin = goals[node]
             for at, goal in np.argwhere((np.abs(wanted - value[:, None]) <= margin).any(axis=-1)).tolist():

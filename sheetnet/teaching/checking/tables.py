@@ -26,6 +26,8 @@ class Table:
     columns: list[Column]
     # The columns whose formulas carry each iteration into the next. Pasted values have none.
     weights: list[Column]
+    # How many formulas of the step were worked out in reading it, counting a long table's several times.
+    effort: int = 0
 
     @property
     def is_live(self) -> bool:
@@ -158,12 +160,11 @@ def _carries(book: Workbook, first: Cell, stride: int, firsts: Sequence[Cell]) -
 def _length(book: Workbook, first: Cell, stride: int, calculated: bool) -> int:
     """How far a column goes. One gap does not end it, and typed numbers under its formulas are another table."""
     sheet = book.sheets[first.sheet]
-    numbers, row, last = sheet.numbers[first.column], first.row, first.row
-    while (row := row + stride) in numbers or (
-        calculated and (row + stride, first.column) in sheet.formulas and not book.text(first._replace(row=row))
-    ):
-        if not calculated or (row, first.column) in sheet.formulas:
+    numbers, row, last = sheet.numbers[first.column], first.row + stride, first.row
+    while row in numbers or (row + stride in numbers and (row, first.column) not in sheet.texts):
+        if row in numbers and (not calculated or (row, first.column) in sheet.formulas):
             last = row
+        row += stride
     return (last - first.row) // stride + 1
 
 
