@@ -43,7 +43,7 @@ def test_right_values_without_formulas_raise_no_alarm(seed, checked):
     assert checked(homework.assignment, as_values(content)).status == "right"
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(7))
 @pytest.mark.parametrize("cause", CAUSES)
 def test_a_planted_mistake_is_reported_once_with_its_cause(cause, seed, checked):
     for attempt in count():

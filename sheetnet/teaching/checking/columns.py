@@ -12,6 +12,8 @@ from sheetnet.teaching.checking.references import Cell
 _SHAKES = 6
 _MOST_DIGITS = 14
 _SAMPLE = 24
+# How far two ways of calculating the same thing may differ, as a share of it.
+_ARITHMETIC_ERROR = 1e-12
 
 
 @dataclass(eq=False)
@@ -74,7 +76,7 @@ def _draws(seed: str | int) -> Tensor:
 
 def reshaken(shaken: Tensor, seed: int) -> Tensor:
     """With a rounding error of its own, so that two terms that cancel exactly still leave some doubt."""
-    return shaken * (1 + 10.0**-_MOST_DIGITS * _draws(seed))
+    return shaken * (1 + _ARITHMETIC_ERROR * _draws(seed))
 
 
 def shown_precision(values: Tensor) -> tuple[int, int]:

@@ -164,6 +164,9 @@ def _is_trusted(reading: Reading) -> bool:
     right = [role for role in reading.holders.values() if reading.agreements[role].share > 0.5]
     if faults and not _can_be_blamed(reading):
         return False
+    # A batch has no wiring to tell equal starting weights apart, and a mix-up looks like many mistakes.
+    if scene.givens.batch > 1 and len(faults) > 2 and any(doubts(scene.givens)):
+        return False
     if not scene.table.is_live:
         return len(right) >= max(2, 2 * len(faults)) and _is_covered(reading) and not (faults and _has_holes(reading))
     forward = [
