@@ -7,6 +7,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from sheetnet import progress
+from sheetnet.cli.terminal import progress_bar, say
 from sheetnet.errors import count
 from sheetnet.experiment.experiment import Experiment
 from sheetnet.teaching.checking.check import check
@@ -20,22 +21,19 @@ def run(experiment: Experiment, books: list[Path], as_json: bool) -> int:
     """Returns the highest status of any file, so that 0 and 1 both mean that every file was checked."""
     paths = list(dict.fromkeys(path for book in books for path in _expanded(book)))
     reports = []
-    for done, path in enumerate(paths):
-        progress.report("Checking", done / len(paths))
-        if path.is_dir():
-            reports.append(Report(str(path), problems=["This folder holds no .xlsx files."], was_read=False))
-        else:
-            reports.append(check(experiment, path))
-    progress.report("Checking", 1)
+    with progress_bar():
+        for done, path in enumerate(paths):
+            progress.report("Checking", done / len(paths))
+            if path.is_dir():
+                reports.append(Report(str(path), problems=["This folder holds no .xlsx files."], was_read=False))
+            else:
+                reports.append(check(experiment, path))
     if as_json:
-        print(
-            json.dumps(
-                [{"status": each.status, "summary": _summary(each), **_fields(each)} for each in reports], indent=2
-            )
-        )
+        objects = [{"status": each.status, "summary": _summary(each), **_fields(each)} for each in reports]
+        print(json.dumps(objects, indent=2))
     else:
         for line in (line for report in reports for line in _lines(report)):
-            print(_printable(line))
+            say(line[:_LONGEST_LINE] + "..." * (len(line) > _LONGEST_LINE))
     return max((2 if each.problems else _EXIT_STATUS[each.status] for each in reports), default=0)
 
 
@@ -104,9 +102,3 @@ def _table_lines(table: CheckedTable) -> Iterator[str]:
     yield from (f"    {note}" for note in table.notes)
     if table.unmatched:
         yield f"    Columns not matched, and so not checked: {', '.join(table.unmatched)}"
-
-
-def _printable(line: str) -> str:
-    """Text from a file must not move the cursor, colour the terminal or start a line of its own."""
-    shown = "".join(each if each.isprintable() else ascii(each)[1:-1] for each in line[:_LONGEST_LINE])
-    return shown + "..." * (len(line) > _LONGEST_LINE)
