@@ -376,3 +376,10 @@ def test_sheetnets_own_workbooks_raise_no_alarm(name, tmp_path):
     report = check(experiment, path)
     assert report.status == "right"
     assert [table.learning_rate for table in report.tables] == [run.learning_rate for run in experiment.runs]
+
+
+def test_another_weights_gradient_is_not_taken_for_a_factor_of_two(checked):
+    # The second input is twice the first, so w3's gradient is exactly half of w4's.
+    table = homework()
+    change(table, "w4", "g_w4", "g_w3")
+    assert [cause for _, cause in found(checked(table))] == ["other_neuron"]

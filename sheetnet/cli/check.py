@@ -28,6 +28,7 @@ def run(experiment: Experiment, books: list[Path], as_json: bool) -> int:
                 reports.append(Report(str(path), problems=["This folder holds no .xlsx files."], was_read=False))
             else:
                 reports.append(check(experiment, path))
+        progress.report("Checking", 1)
     if as_json:
         objects = [{"status": each.status, "summary": _summary(each), **_fields(each)} for each in reports]
         print(json.dumps(objects, indent=2))

@@ -4,7 +4,7 @@ import io
 import sys
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING
 
 from sheetnet import progress
@@ -83,7 +83,7 @@ def progress_bar() -> Iterator[None]:
         bar.update(bar.task_ids[0], description=task, completed=share)
 
     try:
-        with progress.reporting_to(show if sys.stderr.isatty() else None):
+        with progress.reporting_to(show) if sys.stderr.isatty() else nullcontext():
             yield
     finally:
         if bar is not None:

@@ -59,6 +59,7 @@ class _Trial:
         mutations = chain(
             self._everywhere(whole, self._updated_weights),
             self._everywhere(whole, self._misread) if self.read else (),
+            self._anywhere(Symbol(node), node, self._misread_whole) if self.read else (),
             *(self._anywhere(Symbol(node), node, each) for each in (self._scaled, self._left_out, self._sign_inside)),
             self._everywhere(whole, self._confused),
             self._anywhere(Symbol(node), node, self._confused_within),
@@ -129,6 +130,11 @@ class _Trial:
             for node in used
             if _are_alike(node, rival) and column_of(self.reading, node) not in (self.read or ())
         )
+
+    def _misread_whole(self, expr: Expr, owner: Node) -> Iterator[Mutation]:
+        """Another weight's gradient may be just twice this one's, so the formula must speak before the numbers do."""
+        if type(expr) is Symbol and expr.key != self.role.node and self._is_inside(expr.key):
+            yield from self._everywhere(expr, self._misread)
 
     def _confused(self, used: list[Node]) -> Iterator[tuple[dict[Node, Node], Cause]]:
         read = self._read_nodes()
