@@ -12,7 +12,9 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     from difflib import get_close_matches
 
     spelling = {choice.casefold(): choice for choice in choices}
-    if nearest := get_close_matches(word.casefold()[:100], spelling, n=1):
+    word = word.casefold()[:100]
+    longer = [choice for choice in spelling if word not in spelling and choice.endswith(f"_{word}")]
+    if nearest := longer or get_close_matches(word, spelling, n=1):
         return f"Did you mean {spelling[nearest[0]]!r}?"
     shown = list(spelling.values())
     return f"Choose from: {', '.join(shown[:20])}{', ...' if len(shown) > 20 else ''}."

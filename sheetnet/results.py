@@ -1,5 +1,6 @@
 """Training without a workbook, and what comes of it."""
 
+import os
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -13,6 +14,7 @@ from sheetnet.engine.tape import Quantity, Tape, Tensor
 from sheetnet.engine.training import Course, Problem, Run, train_runs
 from sheetnet.errors import SheetnetError
 from sheetnet.experiment.experiment import Experiment
+from sheetnet.experiment.loading import as_experiment
 from sheetnet.formula.evaluate import evaluate
 from sheetnet.formula.expr import Const, Expr, Span
 from sheetnet.notation import Notation, numbered
@@ -42,10 +44,9 @@ class Outcome:
     test_accuracy: float | None = None
 
 
-def train(experiment: Experiment) -> "Result":
+def train(experiment: Experiment | str | os.PathLike[str]) -> "Result":
     """Train every run of an experiment."""
-    if not isinstance(experiment, Experiment):
-        raise TypeError("train needs an Experiment: make one with sheetnet.load or sheetnet.create.")
+    experiment = as_experiment(experiment)
     schedule = experiment.schedule
     per_iteration = 3 + (3 * schedule.batch_size if schedule.is_batched else 0)
     per_iteration += sum(len(run.start) * (1 + len(run.optimizer.memory)) + 3 for run in experiment.runs)

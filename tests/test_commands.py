@@ -122,7 +122,7 @@ def test_check_passes_our_own_workbook_and_exercise_writes_a_key(command, built,
         ("build -o one.xlsx", "must be a folder"),
         ("build --iteration 5", "--iterations"),
         ("train", "Name an experiment"),
-        ("train single-weight --rates 5 --save m.json", "diverged"),
+        ("build xor --rates 0,1;0,5", "decimal comma"),
         ("new irsi", "Did you mean 'iris'?"),
         ("predict none.json none.csv", "Cannot read none.json"),
     ],
@@ -158,3 +158,9 @@ def test_long_work_shows_a_bar_only_on_a_terminal(on_terminal, monkeypatch):
         shown = os.read(reader, 100_000)
     os.close(reader)
     assert (b"Training" in shown) == on_terminal
+
+
+def test_diverged_runs_give_a_history_but_no_model(command, tmp_path):
+    done = command("train", "single-weight", "--rates", 5, "--history", "h.csv", "--save", "m.json")
+    assert done.returncode == 2 and "diverged" in done.stderr
+    assert [path.name for path in tmp_path.iterdir()] == ["h.csv"]

@@ -352,3 +352,8 @@ def test_a_mangled_workbook_is_read_or_refused(tmp_path_factory, part, at, lengt
         for name, content in parts.items():
             archive.writestr(name, content)
     assert_read_or_refused(path)
+
+
+def test_dollar_prices_have_thousands_separators(tmp_path):
+    (tmp_path / "houses.csv").write_text('rooms,price\n3,"$472,800"\n4,"$649,900"\n')
+    assert examples_from_file(tmp_path / "houses.csv", ["price"], None).labels[0].values.tolist() == [472_800, 649_900]

@@ -76,7 +76,7 @@ def build(experiment: str | None, output: Path | None, open_it: bool, force: boo
     \b
     sheetnet build                                  the walkthrough
     sheetnet build xor --rates 1,2,8 --open         a template, changed
-    sheetnet build --activation sigmoid --target 1  one neuron
+    sheetnet build --bias --weight -1 --target 5    one neuron
     sheetnet build --data marks.csv --label passed  your own data
     """
     from sheetnet.cli.building import build_workbooks
@@ -132,8 +132,6 @@ def train(experiment: str | None, history: Path | None, save: Path | None, force
     with progress_bar():
         chosen, _ = choose_experiment(experiment, Flags(**flags))
         result = results.train(chosen)
-        if save:
-            result.model().save(save, force)
         if history:
             write_history(result, history)
     say(chosen.title, *(f"  {sentence}" for sentence in chosen.choices))
@@ -142,6 +140,7 @@ def train(experiment: str | None, history: Path | None, save: Path | None, force
         say(f"Wrote {history}")
     if save:
         best = result.best
+        result.model().save(save, force)
         say(f"Saved run {best.run} (rate {best.learning_rate:g}), the best by final training cost, to {save}")
 
 
@@ -206,7 +205,7 @@ def run() -> None:
         try:
             app(prog_name="sheetnet")
         finally:
-            sys.stdout.flush()
+            print(end="", flush=True)
     except SheetnetError as error:
         warn(f"sheetnet: {error}")
         sys.exit(BAD_INPUT)

@@ -1,6 +1,5 @@
 """The `build` command: which workbooks to write, and where."""
 
-import os
 from pathlib import Path
 
 from sheetnet.cli.choosing import Flags, choose_experiment
@@ -20,10 +19,10 @@ def build_workbooks(name: str | None, flags: Flags, output: Path | None, force: 
     # All are checked first, so that a refusal leaves every file as it was.
     for experiment, path in jobs:
         check_buildable(experiment, path, force)
-    for experiment, path in jobs:
-        with progress_bar():
-            result = build(experiment, path, force=force)
-        say(*[""] * (path != jobs[0][1]), f"{path}: {experiment.title}", *(f"  {each}" for each in experiment.choices))
+    with progress_bar():
+        results = [build(experiment, path, force=force) for experiment, path in jobs]
+    for at, ((experiment, path), result) in enumerate(zip(jobs, results, strict=True)):
+        say(*[""] * (at > 0), f"{path}: {experiment.title}", *(f"  {each}" for each in experiment.choices))
         say_runs(result)
     return jobs[0][1]
 
@@ -40,5 +39,6 @@ def _jobs(name: str | None, flags: Flags, output: Path | None) -> list[tuple[Exp
             for number, each in enumerate(WALKTHROUGH, 1)
         ]
     experiment, stem = choose_experiment(name, flags)
-    is_folder = output is None or (os.path.isdir(output) and output.suffix.lower() != ".xlsx")  # noqa: PTH112
-    return [(experiment, (output or _FOLDER) / f"{stem}.xlsx" if is_folder or not output else output)]
+    if output is None or (output.suffix.lower() != ".xlsx" and output.is_dir()):
+        output = (output or _FOLDER) / f"{stem}.xlsx"
+    return [(experiment, output)]

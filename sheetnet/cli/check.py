@@ -2,6 +2,7 @@
 
 import glob
 import json
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
@@ -15,6 +16,8 @@ from sheetnet.teaching.checking.report import CheckedTable, Finding, Report
 
 _EXIT_STATUS = {"right": 0, "mistake": 1, "not_understood": 2, "unreadable": 2}
 _LONGEST_LINE = 600
+# The kinds that cannot be read are listed too, so that no submission is passed over in silence.
+_SPREADSHEETS = {".xlsx", ".xlsm", ".xls", ".xlsb", ".ods", ".numbers"}
 
 
 def run(experiment: Experiment, books: list[Path], as_json: bool) -> int:
@@ -35,14 +38,19 @@ def run(experiment: Experiment, books: list[Path], as_json: bool) -> int:
     else:
         for line in (line for report in reports for line in _lines(report)):
             say(line[:_LONGEST_LINE] + "..." * (len(line) > _LONGEST_LINE))
+        if len(reports) > 2:
+            tally = Counter(report.status for report in reports)
+            wrong, right = tally["mistake"], tally["right"]
+            unchecked = len(reports) - wrong - right
+            say(f"{len(reports)} files: {wrong} with mistakes, {right} without, {unchecked} not checked")
     return max((2 if each.problems else _EXIT_STATUS[each.status] for each in reports), default=0)
 
 
 def _expanded(book: Path) -> list[Path]:
-    """A folder's workbooks, or the files that fit a pattern which the shell left alone."""
+    """The spreadsheets in and below a folder, or the files that fit a pattern which the shell left alone."""
     try:
         if book.is_dir():
-            found = [each for each in book.iterdir() if each.suffix.lower() == ".xlsx" and not each.is_dir()]
+            found = [each for each in book.rglob("*") if each.suffix.lower() in _SPREADSHEETS and not each.is_dir()]
         else:
             found = [] if book.exists() else [Path(each) for each in glob.glob(str(book))]  # noqa: PTH207
     except OSError:

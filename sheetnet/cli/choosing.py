@@ -1,12 +1,14 @@
 """From a command's argument and flags to the experiment that they describe."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from sheetnet.cli.terminal import warn
 from sheetnet.errors import SheetnetError
-from sheetnet.experiment.catalogue import template_path
+from sheetnet.experiment.catalogue import TEMPLATES, template_path
 from sheetnet.experiment.experiment import Experiment
 from sheetnet.experiment.loading import create, load, locate, read_document
 
@@ -61,14 +63,18 @@ def choose_experiment(name: str | None, flags: Flags) -> tuple[Experiment, str]:
         raise SheetnetError(
             "Name an experiment: a template (see `sheetnet list`), a .toml file, or --data FILE --label COLUMN."
         )
+    if name in TEMPLATES and Path(f"{name}.toml").exists():
+        warn(f"Using the built-in {name}. For the file in this folder, give its whole name: {name}.toml")
     return load(name, **changes), Path(name).stem
 
 
 def _listed(text: str | None, flag: str, read: Callable[[str], Any], example: str) -> list[Any] | None:
     if text is None:
         return None
+    if read is float and re.search(r"(^|[ ,;])0,\d+($|[ ,;])", text):
+        raise SheetnetError(f"{flag} {text} seems to have a decimal comma. Write 0.5 for a half, or 0.0,5 for 0 and 5.")
     try:
-        return [read(part) for part in text.replace(";", ",").replace(",", " ").split()]
+        return [read(part) for part in re.findall(r"[^\s,;]+", text)]
     except ValueError:
         raise SheetnetError(
             f"{flag} needs numbers with commas between them, such as {example}, but got {text!r}."

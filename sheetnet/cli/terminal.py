@@ -56,6 +56,8 @@ def say_runs(result: "Result") -> None:
         "why": [each.reason for each in outcomes],
     }
     say_table([[title, *cells] for title, cells in columns.items() if cells], indent="  ")
+    if any(coding.is_scaled for coding in result.experiment.dataset.target_codings):
+        say("  Costs are in scaled units, in which a miss of one standard deviation is an error of 1.")
 
 
 def say_table(columns: Sequence[Sequence[str]], indent: str = "") -> None:

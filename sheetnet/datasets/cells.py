@@ -129,7 +129,9 @@ class ColumnReader:
         )
         if len(marks) == 1:
             return marks.pop()
-        if "," not in marks and table.separator != ";" and not any("," in text for text in self.texts):
+        # Where dollars and pounds are spent, the decimal mark is a point.
+        is_priced = all(shape.currency in ("$", "US$", "USD", "£", "GBP") for shape in shapes)
+        if "," not in marks and table.separator != ";" and (is_priced or not any("," in text for text in self.texts)):
             return "."
         raise self._fault(
             doubtful,
@@ -156,7 +158,7 @@ class ColumnReader:
 
 def _unreadable(text: str, expected: str = "a number") -> str:
     problem = f"{text.strip()!r:.60} is not {expected}" if tidy(text) else "the cell is empty"
-    return f"{problem}. Give it a value, or delete the row."
+    return f"{problem}. Give it a value, delete the row, or leave the column out by naming the features."
 
 
 def _clash(one: NumberShape, other: NumberShape) -> str:

@@ -41,14 +41,14 @@ def examples_from_frame(frame: Any, labels: list[str], features: list[str] | Non
 def as_frame(values: Any, what: str) -> pd.DataFrame:
     try:
         return pd.DataFrame(values)
-    except (TypeError, ValueError) as error:
-        raise SheetnetError(f"{what} must be a table, with a row for each example: {error}") from None
+    except (TypeError, ValueError):
+        raise SheetnetError(f"{what} must be a table, with a row for each example, but got {values!r:.60}.") from None
 
 
 def _label_columns(table: Table, labels: list[str]) -> list[ColumnReader]:
     if not labels:
         raise SheetnetError(
-            f"Name the label: the column of {table.source} to predict. {suggest('', table.shown_names)}"
+            f"{table.source}: name the label, which is the column to predict. {suggest('', table.shown_names)}"
         )
     return _named_columns(table, labels, "label")
 

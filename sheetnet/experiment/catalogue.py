@@ -2,13 +2,14 @@
 
 import tomllib
 from functools import partial
-from importlib import import_module
 from pathlib import Path
 
 from sheetnet.errors import SheetnetError, suggest
 from sheetnet.files import check_replaceable, replacing
 
-FOLDER = Path(import_module("sheetnet.templates").__path__[0])
+# Inside the package once it is installed, and beside it in a checkout.
+_PACKAGE = Path(__file__).parents[1]
+FOLDER = _PACKAGE / "templates" if (_PACKAGE / "templates").is_dir() else _PACKAGE.parent / "templates"
 
 WALKTHROUGH = [
     "single-weight",

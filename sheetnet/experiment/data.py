@@ -58,13 +58,14 @@ def _inline(data: DataSettings) -> Examples:
 
 
 def _as_rows(values: Any) -> Any:
-    """A flat list gives one value for each example."""
-    if hasattr(values, "__array__"):
+    """A flat list gives one value for each example. True and false count as 1 and 0."""
+    if hasattr(values, "__array__") or isinstance(values, range):
         values = np.asarray(values)
         return values[:, None] if values.ndim == 1 else values
-    if isinstance(values, list | tuple) and all(np.isscalar(value) for value in values):
-        return [[value] for value in values]
-    return values
+    if not isinstance(values, list | tuple):
+        return values
+    rows = [[value] for value in values] if all(map(np.isscalar, values)) else values
+    return [[int(x) if isinstance(x, bool | np.bool_) else x for x in row] if is_list(row) else row for row in rows]
 
 
 def _are_class_names(rows: Any) -> bool:

@@ -22,10 +22,16 @@ Document = dict[str, Any]
 def load(name_or_path: str | os.PathLike[str], **changes: Any) -> Experiment:
     """A template by its name, or a .toml file. `changes` replace its settings: `load("xor", iterations=50)`."""
     path = locate(name_or_path)
+    document = read_document(path)
     try:
-        return from_document(with_changes(read_document(path), changes), path.parent)
+        return from_document(with_changes(document, changes), path.parent)
     except SheetnetError as error:
         raise SheetnetError(f"{name_or_path}: {error}") from None
+
+
+def as_experiment(given: Experiment | str | os.PathLike[str]) -> Experiment:
+    """Wherever an experiment is asked for, its name or path will do."""
+    return given if isinstance(given, Experiment) else load(given)
 
 
 def create(inputs: Any, targets: Any = None, **settings: Any) -> Experiment:
@@ -33,6 +39,8 @@ def create(inputs: Any, targets: Any = None, **settings: Any) -> Experiment:
 
     `settings` are the experiment file's keys, without their sections. What is left out is chosen for you.
     """
+    if isinstance(targets, str):
+        targets, settings = None, {"label": targets, **settings}
     data = {"file": os.fspath(inputs)} if isinstance(inputs, str | os.PathLike) else {"inputs": inputs}
     return from_document(with_changes({"data": {**data, "targets": targets}}, settings), Path())
 
@@ -57,11 +65,11 @@ def read_document(path: Path) -> Document:
     try:
         return tomllib.loads(content.decode("utf-8-sig"))
     except UnicodeDecodeError:
-        raise SheetnetError("The file is not UTF-8 text. Save it again with the encoding UTF-8.") from None
+        raise SheetnetError(f"{path} is not UTF-8 text. Save it again with the encoding UTF-8.") from None
     except RecursionError:
-        raise SheetnetError("The file is not valid TOML: its brackets are nested too deeply.") from None
+        raise SheetnetError(f"{path} is not valid TOML: its brackets are nested too deeply.") from None
     except ValueError as error:
-        raise SheetnetError(f"The file is not valid TOML: {error}.") from None
+        raise SheetnetError(f"{path} is not valid TOML: {error}.") from None
 
 
 def from_document(document: Document, folder: Path) -> Experiment:

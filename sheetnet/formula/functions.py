@@ -87,7 +87,7 @@ def as_text(number: Expr, digits: int = 4) -> Expr:
     plain = ROUND(ABS(number), digits - MIN(0, power + 1))
     scientific = join(ROUND(ABS(number) / POWER(10, power), digits - 1), "E", power)
     size = IF(AND(ABS(number) >= 1e-4, ABS(number) < 1e7), plain, scientific)
-    return IF(ABS(number) < 1e-300, "0", join(IF(number < 0, "−", ""), size))
+    return IF(ABS(number) <= 1e-300, "0", join(IF(number < 0, "−", ""), size))
 
 
 def as_percent(share: Expr) -> Expr:

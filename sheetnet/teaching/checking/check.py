@@ -10,6 +10,7 @@ from sheetnet import limits
 from sheetnet.engine.optimizers import SGD
 from sheetnet.errors import SheetnetError, count
 from sheetnet.experiment.experiment import Experiment
+from sheetnet.experiment.loading import as_experiment
 from sheetnet.teaching.checking.differences import notes_on
 from sheetnet.teaching.checking.findings import findings_of
 from sheetnet.teaching.checking.interpreting import batches, interpret
@@ -24,8 +25,9 @@ from sheetnet.teaching.checking.workbook import Sheet, Workbook, read_workbook
 _MOST_BEGINNINGS = 200
 
 
-def check(experiment: Experiment, path: str | os.PathLike[str]) -> Report:
+def check(experiment: Experiment | str | os.PathLike[str], path: str | os.PathLike[str]) -> Report:
     """A file that cannot be read gives a report that says why. An experiment out of reach raises SheetnetError."""
+    experiment = as_experiment(experiment)
     _require_reach(experiment)
     report = Report(os.fspath(path))
     try:
