@@ -41,6 +41,6 @@ def write_epochs(page: Page, context: Context, runs: list[RunSheet], names: list
         curves.append(Curves(costs, accuracy))
     width = max(13, max(len(name.value) + 4 for name in names) / (1 + has_classes))
     page.set_widths([MARGIN, 9, *[width] * (table.next_column - LEFT)])
-    page.freeze(table.top - 1, LEFT)
+    page.freeze(table.top - 1, LEFT * page.is_wide)
     rules.scientific(page, Span(page.title, table.top, LEFT + 1, page.row - 1, table.next_column - 1, None))
     return curves

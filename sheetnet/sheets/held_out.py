@@ -11,13 +11,14 @@ from sheetnet.sheets.context import Context, guarded
 from sheetnet.sheets.forward import as_weights, class_number, examples_at, lay_forward, true_class
 from sheetnet.sheets.judging import Judged
 from sheetnet.sheets.page import LEFT, MARGIN, Cell, Page, span_of
+from sheetnet.sheets.scaled import answer_style
 from sheetnet.sheets.table import Table
 from sheetnet.sheets.workings import Workings
 from sheetnet.trace import Key, keys_of
 
 # Test is "far below" training past a gap of this much accuracy, or this many times the cost.
 _ACCURACY_GAP, _COST_RATIO = 0.15, 2
-_COLUMNS_ON_SCREEN = 12
+_COLUMNS_ON_SCREEN, _WIDTH = 12, 16
 
 
 class _Tested:
@@ -64,8 +65,8 @@ def write_test(
     if classes is not None:
         _confusion(page, classes, tested)
     _answers(page, context, tested, classes, rows)
-    names = [*dataset.classes, *(label.name for label in dataset.examples.labels)]
-    page.set_widths([MARGIN, *[min(max(16, *(len(name) + 3 for name in names)), 30)] * page.sheet.extent[1]])
+    width = min(max([_WIDTH, *(len(name) + 3 for name in dataset.classes)]), 30)
+    page.set_widths([MARGIN, *[width] * page.sheet.extent[1]])
 
 
 def _summary(page: Page, context: Context, runs: list[Judged], tested: list[_Tested], counts_as_zero: Expr) -> None:
@@ -141,18 +142,25 @@ def _answers(page: Page, context: Context, tested: list[_Tested], classes: Span 
         truth = table.add("True class", INDEX(classes, 1, table.pick(tested[0].true, places)), theme.PLAIN)
     else:
         for coder in labels:
-            table.add(coder.field.coding.name, table.pick(coder.field.cells, rows))
+            name = coder.field.coding.name
+            table.add(name, table.pick(coder.field.cells, rows), answer_style(coder), theme.COLUMN.but(wrap=True))
+            page.make_room(table.top - 1, "Run 10: " * (len(labels) > 1) + name, _WIDTH)
     first = table.next_column
     for at, test in enumerate(tested):
-        heading = theme.run_band(at).but(align="right")
+        heading = theme.run_band(at).but(align="right", wrap=True)
         if classes is not None:
             table.add(f"Run {at + 1}", INDEX(classes, 1, table.pick(test.guess, places)), theme.PLAIN, heading)
             continue
         for coder, output in zip(labels, test.outputs, strict=True):
             title = f"Run {at + 1}" + f": {coder.field.coding.name}" * (len(labels) > 1)
-            table.add(title, guarded(coder.decode(table.pick(output, places)), context.can_overflow), heading=heading)
+            table.add(
+                title,
+                guarded(coder.decode(table.pick(output, places)), context.can_overflow),
+                answer_style(coder),
+                heading,
+            )
     block = Span(page.title, table.top, first, page.row - 1, table.next_column - 1, None)
     if classes is not None:
         rules.when(page, block, f"{rules.corner(block)}<>${letters(truth.column)}{table.top}", colour=theme.BAD)
     else:
-        rules.scientific(page, block)
+        rules.scientific(page, block, roomy=True)

@@ -9,6 +9,7 @@ import numpy as np
 from openpyxl.worksheet.cell_range import CellRange
 from openpyxl.worksheet.dimensions import ColumnDimension
 from openpyxl.worksheet.hyperlink import Hyperlink
+from openpyxl.worksheet.page import PageMargins
 from openpyxl.worksheet.properties import PageSetupProperties
 
 from sheetnet import limits
@@ -28,6 +29,7 @@ Cell = Content | tuple[Content, Style] | tuple[Content, Style, int]
 MARGIN = 2.0
 # The first column after the margin.
 LEFT = 2
+_SCREEN_WIDTH = 180
 _TESTS = frozenset(["<", "<=", ">", ">=", "=", "AND", "OR", "NOT", "ISNUMBER"])
 
 
@@ -42,6 +44,7 @@ class Page:
         worksheet.sheet_properties.tabColor = tab_colour
         worksheet.sheet_properties.pageSetUpPr = PageSetupProperties(autoPageBreaks=False, fitToPage=True)
         worksheet.page_setup.orientation, worksheet.page_setup.fitToHeight = "landscape", 0
+        worksheet.page_margins = PageMargins(0.5, 0.5, 0.5, 0.5, 0.3, 0.3)
 
     def set_widths(self, widths: Sequence[float], folded: frozenset[int] = frozenset(), hide: bool = True) -> None:
         """From the first column on. The `folded` columns can be opened and closed with a click."""
@@ -96,9 +99,10 @@ class Page:
         """Cells side by side on the next row."""
         refs = []
         for cell in cells:
-            content, own, across = (*cell, 1)[:3] if isinstance(cell, tuple) else (cell, style, 1)
+            parts: tuple[Any, ...] = (*cell, 1) if isinstance(cell, tuple) else (cell, style, 1)
+            content, own, across = parts[:3]
             refs.append(self.put(self.row, at, content, own, across))
-            at += across  # type: ignore[operator]
+            at += across
         if height:
             self.sheet.heights[self.row] = max(height, self.sheet.heights.get(self.row, 0))
         self.row += 1
@@ -121,6 +125,12 @@ class Page:
         lines = sum(ceil(len(line) / room) or 1 for line in text.split("\n"))
         self.line((text, style.but(wrap=True), across), at=at, height=min(lines * style.size * 1.35 + 3, 400))
 
+    def make_room(self, row: int, text: str, width: float) -> None:
+        """Heighten a row for a user's name for something, which wraps in a column of this width."""
+        if len(text) > width:
+            height = min(ceil(1.15 * len(text) / width), 6) * ROW_HEIGHT
+            self.sheet.heights[row] = max(height, self.sheet.heights.get(row, 0))
+
     def skip(self, rows: int = 1) -> None:
         self.row += rows
 
@@ -139,6 +149,11 @@ class Page:
     def link(self, row: int, column: int, text: str, target: Ref) -> None:
         self.put(row, column, text, theme.LINK)
         self.worksheet.cell(row, column).hyperlink = Hyperlink("", location=address(target, pinned=False))
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether it needs scrolling sideways."""
+        return sum(self.widths) > _SCREEN_WIDTH
 
     def freeze(self, rows: int, columns: int = 0) -> None:
         self.worksheet.freeze_panes = f"{letters(columns + 1)}{rows + 1}"

@@ -8,6 +8,7 @@ from sheetnet.sheets.context import Context, guarded
 from sheetnet.sheets.forward import as_weights, class_number, lay_forward
 from sheetnet.sheets.judging import Judged
 from sheetnet.sheets.page import LEFT, MARGIN, Cell, Page, span_of
+from sheetnet.sheets.scaled import answer_style
 from sheetnet.sheets.setup import accept
 from sheetnet.sheets.workings import Workings
 from sheetnet.trace import Key, keys_of
@@ -66,7 +67,7 @@ def write_predict(page: Page, context: Context, runs: list[Judged], classes: Spa
         answers: list[Cell]
         if classes is None:
             answers = [
-                guarded(coder.decode(results[key]), context.can_overflow)
+                (guarded(coder.decode(results[key]), context.can_overflow), theme.ruled(answer_style(coder)))
                 for coder, key in zip(coded.labels, outputs, strict=True)
             ]
         else:
@@ -84,9 +85,9 @@ def write_predict(page: Page, context: Context, runs: list[Judged], classes: Spa
         )
         page.name(f"prediction_{index + 1}", span_of(row[2:-1] if classes is None else row[2:3]))
         rows.append(row)
-    rules.scientific(page, span_of([cell for row in rows for cell in row[2 + (classes is not None) : -1]]))
+    rules.scientific(page, span_of([cell for row in rows for cell in row[2 + (classes is not None) : -1]]), roomy=True)
     rules.colour_by_start(page, span_of([row[-1] for row in rows]), theme.VERDICT_COLOURS)
-    answer_width = max([12, *(len(name) + 3 for name in dataset.classes)])
+    answer_width = max([15, *(len(name) + 3 for name in dataset.classes)])
     name_width = max(len(run.name.value) for run in runs) + 4
     page.set_widths(
         [MARGIN, *widths, 4, 10, name_width, *(min(max(answer_width, len(title) + 3), 40) for title in titles), 14]
@@ -118,5 +119,5 @@ def _pixels(
     grid = span_of(cells)
     rules.accept_numbers(page, grid)
     ink = max(float(coder.field.cells.value.max()) for coder in context.coded.features)
-    rules.colour_scale(page, grid, ("num", 0, str(theme.EDITABLE.fill)), ("num", ink, "5B6B85"))
+    rules.colour_scale(page, grid, ("num", 0, str(theme.EDITABLE.fill)), ("num", ink, "8798B5"))
     return cells, [_PIXEL_WIDTH] * width

@@ -32,10 +32,13 @@ def when(page: Page, cells: Cells, test: str, **look: Any) -> None:
     )
 
 
-def scientific(page: Page, cells: Cells, decimals: int = 4, stopped_column: int | None = None) -> None:
+def scientific(
+    page: Page, cells: Cells, decimals: int = 4, stopped_column: int | None = None, roomy: bool = False
+) -> None:
     """Very large and very small numbers switch to powers of ten. Rows whose `stopped_column` is 0 turn grey."""
     cell = corner(cells)
     large, small = ("1E4", "1E-4") if decimals > 4 else ("1E5", "1E-3")
+    large = "1E9" if roomy else large
     extreme = f"IF(ISNUMBER({cell}),OR(ABS({cell})>={large},AND({cell}<>0,ABS({cell})<{small})),FALSE)"
     if stopped_column is not None and isinstance(cells, Span):
         flag = f"${letters(stopped_column)}{cells.top}"

@@ -63,7 +63,7 @@ def write_header(
     rules.scientific(page, Span(page.title, FIRST_ROW, 1 + labels, last_row, total, None), 6, stopped_column=total)
 
     note = "Under each name is its equation. ∂C/∂w is the slope of the cost C as w changes. Grey rows: stopped."
-    note_column = 1
+    note_column = labels + 1
     if total > _COLUMNS_ON_SCREEN:
         page.link(_LINK_ROW, 1, "← Start", Ref(page.title, FIRST_ROW, labels + 1, None))
         visible = (column for column in range(labels + 1, total + 1) if not (starts_folded and column in folded))

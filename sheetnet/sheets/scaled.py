@@ -13,6 +13,7 @@ from sheetnet.sheets import rules, theme
 from sheetnet.sheets.page import LEFT, MARGIN, Page
 from sheetnet.sheets.setup import Field, Setup, names_are_numbers
 from sheetnet.sheets.table import Table
+from sheetnet.xlsx.styles import Style
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,11 @@ class Coded:
     y: list[Span]
 
 
+def answer_style(coder: Coder) -> Style:
+    """For answers in the data's own units, where four decimals of a house price would be noise."""
+    return theme.NUMBER.but(format="#,##0.0") if np.abs(coder.field.cells.value).max() >= 1000 else theme.NUMBER
+
+
 def write_scaled(page: Page | None, setup: Setup, experiment: Experiment) -> Coded:
     if page is None:
         return Coded(
@@ -84,8 +90,9 @@ def write_scaled(page: Page | None, setup: Setup, experiment: Experiment) -> Cod
             coders.append(coder)
             typed = table.pick(field.cells, np.arange(table.count))
             for name, expr in zip(field.coding.encoded_names, coder.encode(typed), strict=True):
-                page.put(int(names.row), table.next_column, name, theme.COUNTER)
+                page.put(int(names.row), table.next_column, name, theme.COUNTER.but(wrap=True))
                 widths.append(min(max(12, len(name) + 2), 36))
+                page.make_room(int(names.row), name, widths[-1])
                 style = theme.PLAIN if field.coding.categories else theme.NUMBER
                 spans.append(table.add_span(numbered(stem, len(spans), count), expr, style))
         return coders, spans
@@ -93,6 +100,6 @@ def write_scaled(page: Page | None, setup: Setup, experiment: Experiment) -> Cod
     features, x = columns(setup.features, "x", len(dataset.inputs))
     labels, y = columns(setup.labels, "y", len(dataset.targets))
     page.set_widths(widths)
-    page.freeze(table.top - 1, LEFT)
+    page.freeze(table.top - 1, LEFT * page.is_wide)
     rules.scientific(page, Span(page.title, means.row, LEFT + 1, page.row - 1, table.next_column - 1, None))
     return Coded(features, labels, x, y)

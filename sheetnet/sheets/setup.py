@@ -42,6 +42,7 @@ class Setup:
         widths = [min(max(12, len(column.name) + 2, _text_width(column)), 30) for column in columns]
         widest = max(layer.inputs for layer in experiment.network.layers)
         page.set_widths([MARGIN, 24, *widths, *[12] * max(widest + 3 - len(widths), 10)])
+        page.worksheet.page_setup.orientation = "portrait"
         page.heading("Setup", "Change a yellow cell and every run retrains. The learning rates are on Compare.")
 
         data_first = len(dataset.examples.lines) <= _FEW_EXAMPLES
@@ -68,7 +69,10 @@ class Setup:
         table.number("Example")
         refs: list[Ref] = []
         for column, coding in zip([*examples.features, *examples.labels], codings, strict=True):
-            heading = theme.COLUMN.but(fill=theme.PHASE_FILLS["data" if len(refs) < len(examples.features) else "cost"])
+            heading = theme.COLUMN.but(
+                fill=theme.PHASE_FILLS["data" if len(refs) < len(examples.features) else "cost"], wrap=True
+            )
+            page.make_room(table.top - 1, column.name, page.widths[table.next_column - 1])
             refs.append(table.add(column.name, as_typed(column.values, coding), theme.EDITABLE, heading))
         if dataset.test_rows:
             table.words("Used for", ["training"] * dataset.training_rows + ["test"] * dataset.test_rows)
@@ -91,7 +95,10 @@ class Setup:
 
         def listed(coding: Coding) -> Span:
             names = as_typed(np.array(coding.categories, object), coding).tolist()
-            return span_of(self.page.line((coding.name, theme.COLUMN), *names, style=theme.PLAIN)[1:])
+            for at, text in enumerate([coding.name, *coding.categories], LEFT - 1):
+                self.page.make_room(self.page.row, text, self.page.widths[min(at, len(self.page.widths) - 1)])
+            label = (coding.name, theme.COLUMN.but(wrap=True))
+            return span_of(self.page.line(label, *names, style=theme.PLAIN.but(wrap=True))[1:])
 
         return [listed(coding) if coding.categories else None for coding in codings]
 
@@ -134,7 +141,8 @@ class Setup:
                 row = [Parameter(at, neuron, source) for source in sources]
                 names = [notation.parameters[network.positions[each]] for each in row]
                 listed = names if inputs < 4 else [f"{names[0]}…{names[inputs - 1]}", *names[inputs:]]
-                label = (f"{', '.join(listed)} of {notation.neuron(at, neuron)}", theme.COUNTER)
+                owner = f" of {notation.neuron(at, neuron)}" if network.last or layer.size > 1 else ""
+                label = (", ".join(listed) + owner, theme.COUNTER)
                 rows.append(
                     page.line(label, *(values[network.positions[each]] for each in row), style=theme.EDITABLE)[1:]
                 )

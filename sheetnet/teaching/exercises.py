@@ -91,6 +91,7 @@ def _answer_key(sample: Handout, students: list[str], paths: list[Path], numbers
     page.heading(
         f"Answer key: {problem.experiment.title}",
         "A row for each workbook: its given numbers, then its answers. Above each name is its cell in the workbook.",
+        at=LEFT + 1,
     )
     page.skip(2)
     table = Table(page, len(students))

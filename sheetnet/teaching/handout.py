@@ -45,6 +45,7 @@ class Handout:
         self.marking = Page(self.book, "Marking")
         self.marking.worksheet.sheet_state = "hidden"
         page.set_widths([MARGIN, *_WIDTHS])
+        page.worksheet.page_setup.orientation = "portrait"
         page.heading(
             title,
             "Work out one update on one example. Put a number or a formula in each yellow cell, and it marks itself.",
