@@ -69,7 +69,11 @@ def test_charts_hold_the_cells_values_and_every_flag_that_excel_needs(name, buil
     assert len(charts) >= 4
     for xml in charts:
         assert xml.count('<smooth val="0"') == xml.count("<ser>") > 0
-        assert xml.count("<delete ") == 2 and '<roundedCorners val="0"' in xml and '<varyColors val="0"' in xml
+        assert (
+            re.sub("<legend>.*</legend>", "", xml).count("<delete ") == 2
+            and '<roundedCorners val="0"' in xml
+            and '<varyColors val="0"' in xml
+        )
         assert xml.count('<overlay val="0"') == xml.count("<title>") + xml.count("<legend>")
         caches = re.findall(r"<f>([^<]+)</f><numCache>(.*?)</numCache>", xml)
         assert len(caches) == 2 * xml.count("<ser>")

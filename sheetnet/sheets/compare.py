@@ -66,7 +66,11 @@ class Compare:
     def write_iterations(self, runs: list[RunSheet], names: list[Ref]) -> list[Curves]:
         page, schedule = self.page, self.context.experiment.schedule
         note = "Cost and outputs are those of each iteration's own batch, and outputs are for its first example."
-        page.section("Every iteration", *[note] * schedule.is_batched)
+        notes = [note] * schedule.is_batched
+        outputs = [self.context.notation.symbol(key) for _, key, _ in self.shown if key.quantity is q.OUTPUT]
+        if len(set(outputs)) > 1:
+            notes.insert(0, f"{outputs[0]} is the first output, and {outputs[1]} the second.")
+        page.section("Every iteration", *[" ".join(notes)] * bool(notes))
         page.skip()
         table = Table(page, schedule.iterations + 1)
         page.put(table.top - 2, LEFT, None, theme.HEADER)
@@ -83,7 +87,8 @@ class Compare:
             page.name(f"cost_{at + 1}", columns[COST])
             curves.append(Curves(columns[COST], columns.get(ACCURACY)))
         rules.scientific(page, Span(page.title, table.top, LEFT + 1, page.row - 1, table.next_column - 1, None))
-        if table.next_column > LEFT + _ACROSS + 3:
+        # The edge of a frozen column cuts through the lesson, which only a very wide table is worth.
+        if table.next_column > LEFT + 2 * _ACROSS:
             page.freeze(0, LEFT)
         return curves
 

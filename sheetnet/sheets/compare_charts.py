@@ -7,9 +7,10 @@ import numpy as np
 from sheetnet.engine import quantities as q
 from sheetnet.engine.tape import Tensor
 from sheetnet.formula.expr import Expr, Ref
-from sheetnet.formula.functions import ABS, IF, MAX, MIN, OR, join
+from sheetnet.formula.functions import ABS, IF, MAX, MIN, OR
 from sheetnet.sheets import theme
 from sheetnet.sheets.context import Context
+from sheetnet.sheets.fit import Fit, has_one_input
 from sheetnet.sheets.judging import Judged
 from sheetnet.sheets.page import source
 from sheetnet.sheets.table import Table
@@ -17,8 +18,8 @@ from sheetnet.sheets.workings import Workings, sample
 from sheetnet.trace import Key, keys_of
 from sheetnet.xlsx.charts import Axis, Chart, Look, Series
 
-LOG_AXIS = Axis(format="0E+00", is_log=True)
-_DASHES = [None, "sysDot", "lgDash"]
+LOG_AXIS = Axis(format="[<0.0005]0E+00;[>50000]0E+00;General", is_log=True)
+_DASHES = {"solid": None, "dotted": "sysDot", "dashed": "lgDash"}
 
 
 class Timeline:
@@ -76,13 +77,31 @@ def second_chart(context: Context, runs: list[Judged], workings: Workings) -> Ch
         return _accuracy_chart(context, runs, workings)
     if network.trained_count > 1 and experiment.schedule.examples == 1:
         keys = keys_of(q.OUTPUT, network.last, min(network.layers[-1].size, len(_DASHES)))
-        title = "Outputs against their targets" if keys[1:] else "Output against its target"
+        title = f"Outputs {_listed(context, keys)} against their targets" if keys[1:] else "Output against its target"
         return _course_chart(
             context, runs, workings, keys, title, [column.at(0) for column in context.coded.y[: len(keys)]]
         )
+    if network.trained_count > 2 and has_one_input(context) and len(context.coded.y) == 1:
+        return _fit_chart(context, runs, workings)
     keys = keys_of(q.WEIGHT, 0, 2 if network.trained_count == 2 else 1)
-    title = f"Weight{'s' * bool(keys[1:])} " + " and ".join(map(notation.symbol, keys))
+    title = f"Weights {_listed(context, keys)}" if keys[1:] else f"Weight {notation.symbol(keys[0])}"
     return _course_chart(context, runs, workings, keys, title, [])
+
+
+def _listed(context: Context, keys: list[Key]) -> str:
+    """With the kind of line that each has, so that the legend need only name the runs."""
+    *most, last = (f"{context.notation.symbol(key)} ({kind})" for key, kind in zip(keys, _DASHES, strict=False))
+    return f"{', '.join(most)} and {last}"
+
+
+def _fit_chart(context: Context, runs: list[Judged], workings: Workings) -> Chart:
+    fit = Fit(context, workings, "Chart: what each run has learnt")
+    series = [
+        Series(x, y, source(run.name), Look(theme.run_colour(at)))
+        for at, run in enumerate(runs)
+        for x, y in fit.curves(run.sheet.trace.formulas, run.sheet.final_weights())
+    ]
+    return fit.chart(series, "What each run has learnt")
 
 
 def _accuracy_chart(context: Context, runs: list[Judged], workings: Workings) -> Chart:
@@ -99,15 +118,15 @@ def _accuracy_chart(context: Context, runs: list[Judged], workings: Workings) ->
 
 
 def window(
-    workings: Workings, runs: list[Judged], keys: Sequence[Key], also: Sequence[Expr] = ()
+    workings: Workings, runs: list[Judged], strays: Sequence[Expr], keys: Sequence[Key], also: Sequence[Expr]
 ) -> tuple[Expr, Expr, Expr]:
-    """The lowest and highest of where all runs start and where the sound ones end, and a size that is never 0."""
+    """The lowest and highest of where all runs start and where all but the strays end, and a size that is never 0."""
     last, name = runs[0].sheet.schedule.iterations, runs[0].sheet.context.notation.symbol(keys[0])
     marks, steps = list(also), []
-    for run in runs:
+    for run, is_stray in zip(runs, strays, strict=True):
         for key in keys:
             start = run.sheet.cell(key, 0)
-            marks += [start, IF(run.has_diverged, start, run.sheet.cell(key, last))]
+            marks += [start, IF(is_stray, start, run.sheet.cell(key, last))]
             steps.append(ABS(run.sheet.cell(key, 1) - start))
     low, high = workings.keep(f"Lowest {name}", MIN(*marks)), workings.keep(f"Highest {name}", MAX(*marks))
     least = 1e-6 * MAX(ABS(low), ABS(high), 1e-6)
@@ -119,24 +138,19 @@ def _course_chart(
     context: Context, runs: list[Judged], workings: Workings, keys: list[Key], title: str, targets: list[Ref]
 ) -> Chart:
     timeline = Timeline(workings, "Chart: " + title.lower(), context.experiment.schedule.iterations + 1)
-    low, high, size = window(workings, runs, keys, targets)
+    low, high, size = window(workings, runs, [run.has_diverged for run in runs], keys, targets)
     bounds = workings.keep("Bottom", low - 2.75 * size), workings.keep("Top", high + 2.75 * size)
     series = []
     for at, run in enumerate(runs):
-        for key, dash in zip(keys, _DASHES, strict=False):
-            symbol = context.notation.symbol(key)
-            name = f"Run {at + 1} {symbol}"
-            legend = workings.keep(f"{name}: legend", join(f"{symbol}, ", run.name)) if keys[1:] else run.name
+        for key, dash in zip(keys, _DASHES.values(), strict=False):
+            name = f"Run {at + 1} {context.notation.symbol(key)}"
             values = timeline.table.add(name, run.sheet.follow(timeline.table, key, timeline.places))
-            series.append(
-                timeline.line(name, values, bounds, run.has_diverged, legend, Look(theme.run_colour(at), dash=dash))
-            )
+            look = Look(theme.run_colour(at), dash=dash, in_legend=dash is None)
+            series.append(timeline.line(name, values, bounds, run.has_diverged, run.name, look))
     if targets:
         ends = workings.table(2)
         x = source(ends.add_span("iteration", np.array([0, context.experiment.schedule.iterations])))
         for at, target in enumerate(targets):
-            name = f"target {context.notation.symbol(Key(q.TARGET, 0, at))}"
-            series.append(
-                Series(x, source(ends.add_span(name, target)), name, Look(theme.SLATE, 1, _DASHES[at] or "dash"))
-            )
+            heights = source(ends.add_span(context.notation.symbol(Key(q.TARGET, 0, at)), target))
+            series.append(Series(x, heights, "target", Look(theme.SLATE, 1, "dash", in_legend=not at)))
     return Chart(series, title, timeline.axis)

@@ -2,14 +2,16 @@
 
 import numpy as np
 
+from sheetnet import verdicts
 from sheetnet.engine import quantities as q
 from sheetnet.errors import count
 from sheetnet.formula.expr import Const, Span
-from sheetnet.formula.functions import IF, MAX, MIN, as_text, clip, join
+from sheetnet.formula.functions import AND, IF, MAX, MIN, OR, as_text, clip, join
 from sheetnet.sheets import answers, maps, rules, theme
 from sheetnet.sheets.compare_charts import window
+from sheetnet.sheets.fit import has_one_input
 from sheetnet.sheets.judging import Judged
-from sheetnet.sheets.maps import SIDE, Scale
+from sheetnet.sheets.maps import SIDE
 from sheetnet.sheets.page import LEFT, MARGIN, Page, source, span_of
 from sheetnet.sheets.picks import Picks
 from sheetnet.sheets.step import shows_regions, status
@@ -26,6 +28,8 @@ _HERE = Look("111827", 0, marker="diamond", marker_size=11)
 def write_landscape(page: Page, picks: Picks, runs: list[Judged], classes: Span | None) -> None:
     context = picks.context
     page.set_widths([MARGIN, *maps.PANEL_WIDTHS * 2])
+    # A page break would cut through a picture.
+    page.worksheet.page_setup.fitToHeight = 1
     page.heading("The cost landscape")
     (shown,) = page.line(join(status(picks, runs), " Pick another on Step."), style=theme.LESSON, height=20)
     rules.colour_by_start(page, shown, {"⚠": theme.BAD})
@@ -42,7 +46,7 @@ def write_landscape(page: Page, picks: Picks, runs: list[Judged], classes: Span 
     page.row = top - 4
     if classes is not None and shows_regions(context):
         answers.write_regions(page, picks, classes, top, left)
-    elif len(context.coded.x) == 1 and context.coded.features[0].field.categories is None:
+    elif has_one_input(context):
         answers.write_fit(page, picks, runs, top, left)
 
 
@@ -63,14 +67,25 @@ class _Paths:
             for at, run in enumerate(runs)
         ]
         table.gap()
+        # A run that was thrown far out and stuck there would shrink the others' paths to a speck.
+        finals = [run.curves.costs.at(-1) for run in runs]
+        best = workings.keep("Lowest final cost", MIN(*finals))
+        strays = [
+            workings.keep(
+                "May leave the picture",
+                OR(run.has_diverged, AND(run.judgement.verdict.equals(verdicts.STUCK), final > 10 * best)),
+                at,
+            ).equals(1)
+            for at, (run, final) in enumerate(zip(runs, finals, strict=True))
+        ]
         self.windows = []
         for axis, key in enumerate(keys):
             reach = [
-                IF(run.has_diverged, run.sheet.cell(key, 0), extreme(table.span(weights[axis])))
-                for run, weights in zip(runs, self.weights, strict=True)
+                IF(is_stray, run.sheet.cell(key, 0), extreme(table.span(weights[axis])))
+                for run, is_stray, weights in zip(runs, strays, self.weights, strict=True)
                 for extreme in (MIN, MAX)
             ]
-            self.windows.append(window(workings, runs, [key], reach))
+            self.windows.append(window(workings, runs, strays, [key], reach))
 
 
 def _path_look(run: int) -> Look:
@@ -114,7 +129,9 @@ def _write_curves(page: Page, picks: Picks, runs: list[Judged]) -> None:
         page.row = _TOP - 4
         note = "A dot is an iteration. A line that ends off the curve has left the picture."
         page.section(
-            heading, note if column == LEFT else "Here a run that escapes can be seen going." + surface.basis, at=column
+            heading,
+            note if column == LEFT else "The wider view shows where an overshooting run goes." + surface.basis,
+            at=column,
         )
         page.sheet.add_chart(
             Chart(series, title, Axis("w"), Axis("cost")), _TOP, column, _TOP + SIDE - 1, column + SIDE
@@ -138,8 +155,11 @@ def _write_heat_map(page: Page, picks: Picks, runs: list[Judged]) -> None:
     scales = []
     for key, (low, high, size) in zip(keys, paths.windows, strict=True):
         name = context.notation.symbol(key)
-        width = workings.keep(f"Width of the map in {name}", 1.7 * MAX(size, 0.5 * MAX(*sizes)))
-        scales.append(Scale(name, workings.keep(f"Edge of the map in {name}", (low + high - width) / 2), width))
+        width, labels = (
+            1.5 * MAX(size, 0.5 * MAX(*sizes)),
+            (f"Edge of the map in {name}", f"Width of the map in {name}"),
+        )
+        scales.append(maps.round_scale(workings, name, (low + high) / 2, width, *labels))
 
     surface = Surface(picks, keys)
     is_affordable = SIDE * SIDE * surface.cells_per_example * context.experiment.schedule.examples <= BUDGET
@@ -164,7 +184,10 @@ def _write_heat_map(page: Page, picks: Picks, runs: list[Judged]) -> None:
     others = context.experiment.network.trained_count - 2
     title = f"A slice through {pair}" if others else f"The cost for every {pair}"
     held = f"With the other {count(others, 'weight')} held as picked. Paths are the runs' shadows on this plane."
-    page.section(title, held if others else "Each path is a run, heading downhill from its start.")
+    whole = "Each path is a run, heading downhill from its start."
+    if len({run.network for run in context.experiment.runs}) > 1:
+        whole = "The colours are the picked run's cost. Other runs go down slopes of their own."
+    page.section(title, held if others else whole)
     grid = maps.write_map(page, _TOP, LEFT, scales[0], scales[1], costs, overlay)
     rules.colour_scale(page, grid, ("min", None, "FFFDF0"), ("percentile", 50, "D5E3EE"), ("max", None, "7C8DB0"))
     page.name("landscape_costs", grid)

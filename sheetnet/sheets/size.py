@@ -9,6 +9,7 @@ from sheetnet.errors import SheetnetError
 from sheetnet.experiment.experiment import Experiment
 from sheetnet.notation import Notation
 from sheetnet.sheets.compare import shown_columns
+from sheetnet.sheets.fit import CURVE_POINTS
 from sheetnet.sheets.run_columns import column_groups
 from sheetnet.sheets.surface import BUDGET
 from sheetnet.trace import Trace
@@ -59,7 +60,8 @@ class Size:
         forward = sum(key.quantity.phase in ("data", "forward", "cost") for key in distinct)
         coded = len(dataset.examples.lines) * (len(dataset.inputs) + len(dataset.targets)) * dataset.is_recoded
         passes = 5 * schedule.batch_size + (dataset.test_rows + 1) * runs
-        pictures = 2 * BUDGET + 300 * forward + runs * (3_000 + len(dataset.classes) ** 2)
+        curve = CURVE_POINTS * forward * (len(dataset.inputs) == 1)
+        pictures = 2 * BUDGET + 300 * forward + runs * (3_000 + curve + len(dataset.classes) ** 2)
         self.fixed = coded + passes * (forward + 4) + pictures + 16 * len(distinct)
         self.workings_rows = passes + 4 * len(distinct) + _SPARE_ROWS
 

@@ -9,7 +9,8 @@ GOOD, WARNING, BAD = "15803D", "B45309", "B91C1C"
 POSITIVE, NEGATIVE = "0072B2", "D55E00"
 
 # Okabe and Ito's colour-blind-safe palette, without its yellow, which cannot be read on white.
-_RUN_COLOURS = ["0072B2", "009E73", "CC79A7", "D55E00", "E69F00", "56B4E9", "000000", "7F7F7F"]
+# The last two are Paul Tol's.
+_RUN_COLOURS = ["0072B2", "009E73", "CC79A7", "D55E00", "E69F00", "56B4E9", "000000", "7F7F7F", "882255", "999933"]
 
 PHASE_FILLS: dict[Phase, str] = {
     "data": "ECEEF1",

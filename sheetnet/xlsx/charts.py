@@ -12,6 +12,7 @@ from openpyxl.chart.axis import ChartLines
 from openpyxl.chart.data_source import AxDataSource, NumDataSource, NumFmt, NumRef, StrRef
 from openpyxl.chart.label import DataLabelList
 from openpyxl.chart.layout import Layout, ManualLayout
+from openpyxl.chart.legend import LegendEntry
 from openpyxl.chart.marker import Marker
 from openpyxl.chart.series import SeriesLabel, XYSeries
 from openpyxl.chart.shapes import GraphicalProperties
@@ -52,6 +53,7 @@ class Look:
     # Where the series' name stands beside its points ("ctr", "t", "b", "l" or "r"), if anywhere.
     label: Any = None
     label_size: int = 10
+    in_legend: bool = True
 
 
 class Series(NamedTuple):
@@ -106,6 +108,9 @@ def to_openpyxl(chart: Chart) -> ScatterChart:
     built.x_axis.majorGridlines = None
     assert built.legend
     built.legend.position, built.legend.overlay, built.legend.txPr = "b", False, _lettering(10)
+    built.legend.legendEntry = [
+        LegendEntry(at, True) for at, each in enumerate(chart.series) if not each.look.in_legend
+    ]
     return built
 
 
