@@ -1,6 +1,6 @@
 """The picked network as a picture: a chart of neurons and edges, or coloured grids where that would be a thicket."""
 
-from math import hypot
+from math import atan2, cos, hypot, sin
 
 import numpy as np
 
@@ -13,12 +13,14 @@ from sheetnet.sheets.page import Page, source, span_of
 from sheetnet.sheets.picks import Picks
 from sheetnet.trace import Key
 from sheetnet.xlsx.charts import Chart, Look, Series
-from sheetnet.xlsx.styles import SHORT_SCIENTIFIC
+from sheetnet.xlsx.styles import ONE_DECIMAL, SHORT_SCIENTIFIC
 
 _MOST_EDGES, _MOST_LABELLED_EDGES, _MOST_IN_LAYER, _MOST_LAYERS = 75, 12, 8, 6
 _EDGE_WIDTHS = (0.75, 2.0, 3.75)
 # In points: a neuron's diameter, the room that it needs in a column, and the chart's width.
 _NEURON, _NEURON_ROOM, _WIDTH = 40, 56, 460
+# Half the width and height of a weight's label, in points.
+_LABEL_REACH = 27, 8
 _MOST_GRID_ROWS = 20
 
 Point = tuple[float, float]
@@ -97,17 +99,17 @@ def diagram(picks: Picks) -> Chart:
             x, y = centre(each.layer, each.neuron)
             series.append(label((x, y - (gap - 4) / height), text, Look(theme.SLATE, 0, label="b", label_size=10)))
         else:
-            (_, start), (_, end) = along(each, 0), along(each, 1)
-            is_level = abs(start - end) < 1e-9
-            side = "t" if start >= 0.5 and is_level else "b" if is_level else "r"
-            x, y = along(each, 0.5 if is_level or sizes[each.layer] == 1 or sizes[each.layer + 1] == 1 else 0.27)
-            series.append(
-                label(
-                    (x + 0.008 * (not is_level), y + 0.02 * np.sign(start - end)),
-                    text,
-                    Look(theme.SLATE, 0, label=side, label_size=10),
-                )
-            )
+            (x0, y0), (x1, y1) = along(each, 0), along(each, 1)
+            crosses = abs(y1 - y0) > 1e-9 and min(sizes[each.layer : each.layer + 2]) > 1
+            x, y = along(each, 0.35 if crosses else 0.45)
+            # Just clear of the edge: on the side of its crossing if it has one, or else on the outside.
+            side = 1 if (y1 < y0 if crosses else y > 0.52) else -1
+            angle = atan2((y1 - y0) * height, (x1 - x0) * _WIDTH)
+            away = side * (_LABEL_REACH[0] * abs(sin(angle)) + _LABEL_REACH[1] * cos(angle))
+            place = x - away * sin(angle) / _WIDTH, y + away * cos(angle) / height
+            # A level edge's label stands on it, so that one that wraps grows away from the line.
+            place, anchor = (place, "ctr") if angle else ((x, y), "t" if side > 0 else "b")
+            series.append(label(place, text, Look(theme.SLATE, 0, label=anchor)))
     return Chart(series, is_bare=True)
 
 
@@ -184,9 +186,7 @@ def write_grids(page: Page, picks: Picks, left: int, columns: int) -> None:
                 ("num", 0, "FFFFFF"),
                 ("num", full, theme.tint(theme.POSITIVE, 0.7)),
             )
-            rules.when(
-                page,
-                grid,
-                f"IF(ISNUMBER({rules.corner(grid)}),ABS({rules.corner(grid)})>=100,FALSE)",
-                number_format=SHORT_SCIENTIFIC,
-            )
+            # Larger weights give up digits to fit their narrow cells.
+            cell = rules.corner(grid)
+            for least, shorter in ((99.9, SHORT_SCIENTIFIC), (9.99, ONE_DECIMAL)):
+                rules.when(page, grid, f"IF(ISNUMBER({cell}),ABS({cell})>={least},FALSE)", number_format=shorter)

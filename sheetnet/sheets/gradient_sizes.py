@@ -1,5 +1,6 @@
 """How large the gradient is in each layer and each run, so that one that vanishes can be seen."""
 
+from sheetnet.formula.expr import Ref
 from sheetnet.formula.functions import INDEX, MAX, MIN, clip
 from sheetnet.sheets import rules, theme
 from sheetnet.sheets.compare_charts import LOG_AXIS, Timeline
@@ -10,14 +11,11 @@ from sheetnet.sheets.run_columns import GRADIENT_SIZE
 from sheetnet.trace import Key
 from sheetnet.xlsx.charts import Axis, Chart, Look, Series
 
-_CHART_POINTS = 230
+CHART_POINTS = 230
 
 
-def rows_needed(picks: Picks) -> int:
-    return len(picks.context.experiment.network.layers) + 19
-
-
-def write_gradient_sizes(page: Page, picks: Picks, runs: list[Judged], left: int, columns: int) -> None:
+def write_table(page: Page, picks: Picks, runs: list[Judged], left: int, columns: int) -> list[list[Ref]]:
+    """A row for each layer."""
     network, notation = picks.context.experiment.network, picks.context.notation
     page.section(
         "Gradient size, layer by layer",
@@ -25,20 +23,25 @@ def write_gradient_sizes(page: Page, picks: Picks, runs: list[Judged], left: int
         at=left,
     )
     each = 3 if len(runs) <= 4 else 2
+    first = max(columns - each * len(runs), 4)
     page.line(
-        ("", theme.HEADER, 4),
+        ("Layer", theme.HEADER.but(align="left"), first),
         *((f"Run {at + 1}", theme.run_band(at).but(align="right"), each) for at in range(len(runs))),
         at=left,
     )
     rows = []
     for layer in range(len(network.layers)):
         sizes = [INDEX(run.sheet.whole(), picks.top, run.sheet.columns[Key(GRADIENT_SIZE, layer)]) for run in runs]
-        label = (notation.layer(layer).capitalize(), theme.ruled(theme.TEXT), 4)
+        label = (notation.layer(layer).capitalize(), theme.ruled(theme.TEXT), first)
         rows.append(page.line(label, *((size, theme.ruled(theme.NUMBER), each) for size in sizes), at=left)[1:])
     rules.scientific(page, span_of([cell for row in rows for cell in row]))
+    return rows
 
-    workings = picks.workings
-    if network.last:
+
+def write_chart(page: Page, picks: Picks, runs: list[Judged], rows: list[list[Ref]], left: int, columns: int) -> None:
+    """Across the layers of a deep network. In a shallow one, the first layer's over time."""
+    workings, title = picks.workings, "Gradient size"
+    if len(rows) > 2:
         workings.topic("Step: gradient sizes")
         largest = workings.keep("Largest", MIN(MAX(1e-30, *(MAX(*row) for row in rows)), 1e30))
         cells = [
@@ -61,9 +64,9 @@ def write_gradient_sizes(page: Page, picks: Picks, runs: list[Judged], left: int
             timeline.log_line(at, run, run.sheet.follow(timeline.table, Key(GRADIENT_SIZE), timeline.places), bounds)
             for at, run in enumerate(runs)
         ]
-        axis = timeline.axis
+        axis, title = timeline.axis, title + " in the hidden layer" * (len(rows) > 1)
     top = page.row + 1
-    page.row = top + page.rows_for(_CHART_POINTS, top)
+    page.row = top + page.rows_for(CHART_POINTS, top)
     page.sheet.add_chart(
-        Chart(series, "Gradient size (log scale)", axis, LOG_AXIS), top, left, page.row - 1, left + columns - 1
+        Chart(series, f"{title} (log scale)", axis, LOG_AXIS), top, left, page.row - 1, left + columns - 1
     )

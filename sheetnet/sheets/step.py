@@ -1,5 +1,7 @@
 """Step: one update, top to bottom as on a board, with the network drawn and the gradient checked beside it."""
 
+import re
+from itertools import groupby
 from math import ceil
 
 import numpy as np
@@ -11,7 +13,7 @@ from sheetnet.formula.evaluate import evaluate
 from sheetnet.formula.expr import Expr, Operand, Span
 from sheetnet.formula.functions import IF, choose, join
 from sheetnet.sheets import diagram, gradient_sizes, nudge, rules, theme
-from sheetnet.sheets.board import Board, Line
+from sheetnet.sheets.board import UNUSED, Board, Line
 from sheetnet.sheets.chain_rule import ChainRule
 from sheetnet.sheets.context import Context
 from sheetnet.sheets.judging import Judged
@@ -20,21 +22,26 @@ from sheetnet.sheets.picks import Pickers, Picks
 from sheetnet.sheets.run_columns import EXAMPLE
 from sheetnet.sheets.workings import Workings
 from sheetnet.trace import COST, RATE, Key, keys_of
+from sheetnet.xlsx.styles import Style
 
 _WIDTHS = (31, 33, 34, 12)
 _RESULTS = LEFT + 3
 # The panel on the right has narrow columns, to hold weight grids.
 _PANEL, _PANEL_COLUMNS = LEFT + len(_WIDTHS) + 1, 18
 _PICKER_ROW = 4
+_NUMBER = re.compile(r"\(−[\d.]+\)|[\d.]+")
 # With more lines than this, each long group shrinks to the line that bears on the picked weight.
 _MOST_LINES, _LONGEST_GROUP = 60, 3
 
 
 def write_step(page: Page, context: Context, runs: list[Judged], workings: Workings) -> Picks:
     page.set_widths([MARGIN, *_WIDTHS, 2, *[4.2] * (_PANEL_COLUMNS + 2 * len(runs))])
+    page.worksheet.page_setup.orientation = "portrait"
+    page.worksheet.page_setup.fitToHeight = int(diagram.is_labelled(context.experiment.network))
     page.heading(
         "One step, explained",
-        "Pick an update in the yellow cells, and read downwards. ∂C/∂w is the slope of the cost C as w changes.",
+        "Pick an update in the yellow cells, and read downwards. "
+        "∂C/∂w is the slope of the cost C as the weight w changes, and η is the learning rate.",
     )
     pickers = _write_pickers(page, context, runs)
     picks = Picks(context, [run.sheet for run in runs], pickers, workings)
@@ -52,20 +59,11 @@ def write_step(page: Page, context: Context, runs: list[Judged], workings: Worki
         _write_line(page, line, concludes)
     body = Span(page.title, top, LEFT, page.row, _RESULTS, None)
     rules.when(page, body, f'LEFT($B${top - 1},1)="⚠"', colour=theme.RULE)
+    rules.when(page, body, f'$C{top}="{UNUSED}"', colour=theme.FADED)
     rules.scientific(page, Span(page.title, top, _RESULTS, page.row, _RESULTS, None), 6)
 
-    if not diagram.is_labelled(context.experiment.network):
-        # The weight grids share these rows, and need them even.
-        page.sheet.heights |= {row: max(page.sheet.heights.get(row, 0), 31) for row in range(top + 3, chain_row)}
     page.row = top
-    _write_picture(page, picks)
-    has_room = chain_row - page.row > gradient_sizes.rows_needed(picks)
-    if has_room:
-        gradient_sizes.write_gradient_sizes(page, picks, runs, _PANEL, _PANEL_COLUMNS)
-    page.row = max(page.row + 1, chain_row)
-    _write_check(page, picks, chain)
-    if not has_room:
-        gradient_sizes.write_gradient_sizes(page, picks, runs, _PANEL, _PANEL_COLUMNS)
+    _write_panel(page, chain, runs, chain_row)
     return picks
 
 
@@ -161,16 +159,13 @@ def _write_band(page: Page, title: Operand, phase: Phase, note: str = "") -> Non
     )
 
 
-def _write_line(page: Page, line: Line, concludes: bool = False) -> None:
+def _write_line(page: Page, line: Line, concludes: bool = False, result: Style = theme.PRECISE) -> None:
     words = theme.ruled(theme.TEXT).but(wrap=True, bold=concludes)
-    styles = [words.but(colour=theme.MUTED, size=10), words, words, theme.ruled(theme.PRECISE).but(bold=True)]
+    styles = [words.but(colour=theme.MUTED, size=10), words, words, theme.ruled(result).but(bold=True)]
     cells = page.line(*zip(line, styles, strict=True))
-    # Other picks give longer numbers, so their column is given room to spare.
-    lengths = [
-        len(cells[0].value),
-        len(cells[1].value) * 1.05,
-        max(len(cells[2].value), len(cells[1].value) * 0.9) * 1.1,
-    ]
+    # Other picks give longer numbers, so each is given the room of a long one.
+    widest = _NUMBER.sub("(−0.000)", cells[2].value)
+    lengths = [len(cells[0].value), len(cells[1].value) * 1.05, max(len(widest), len(cells[1].value)) * 1.05]
     lines = max(ceil(length / width / 1.3) for length, width in zip(lengths, _WIDTHS, strict=False))
     page.sheet.heights[int(cells[0].row)] = max(14.5 * lines + 2, 19)
 
@@ -186,30 +181,51 @@ def _write_update(page: Page, board: Board, chain: ChainRule) -> None:
             (title + "s" * bool(keys[1:]), theme.ruled(theme.NOTE)), (listed, theme.ruled(theme.TEXT), 3), height=19
         )
 
-    is_long, title = len(board.keys) > _MOST_LINES, ""
-    for keys in board.groups():
-        if title != (title := notation.section(keys[0])):
-            phase = keys[0].quantity.phase
-            sums = phase in ("cost", "backward") and not notation.one_example
-            notes = ["Σ: this example + the others"] * sums + ["long groups follow the picked weight"] * (
-                is_long and not sums
-            )
-            _write_band(page, title, phase, *notes)
-        shrinks = is_long and len(keys) > _LONGEST_GROUP
-        for number in [chain.line_in(keys)] if shrinks else [board.numbers[key] for key in keys]:
-            _write_line(page, board.line(number))
+    longest = _LONGEST_GROUP if len(board.keys) > _MOST_LINES else len(board.keys)
+    for title, section in groupby(board.groups(), lambda keys: notation.section(keys[0])):
+        groups = list(section)
+        phase = groups[0][0].quantity.phase
+        notes = ["shortened to follow the picked weight"] * any(len(keys) > longest for keys in groups)
+        if phase in ("cost", "backward") and not notation.one_example:
+            notes.append("Σ: this example + the others, n in all")
+        _write_band(page, title, phase, "; ".join(notes))
+        for keys in groups:
+            result = theme.NUMBER.but(format="0") if keys[0].quantity in (q.PREDICTED, q.RIGHT) else theme.PRECISE
+            for number in [chain.line_in(keys)] if len(keys) > longest else [board.numbers[key] for key in keys]:
+                _write_line(page, board.line(number), result=result)
 
 
-def _write_picture(page: Page, picks: Picks) -> None:
-    network = picks.context.experiment.network
+def _write_panel(page: Page, chain: ChainRule, runs: list[Judged], chain_row: int) -> None:
+    """Where there is room, the check stands level with the chain rule."""
+    picks, network = chain.picks, chain.network
     page.line(("The network at this iteration", theme.band("weights").but(size=12), _PANEL_COLUMNS), at=_PANEL)
-    page.line("Blue weights are positive and orange ones negative. Stronger means larger.", style=theme.NOTE, at=_PANEL)
+    note = "Blue weights are positive, orange ones negative; stronger is larger."
+    page.line("Circles show outputs a. " * diagram.is_drawable(network) + note, style=theme.NOTE, at=_PANEL)
     if diagram.is_drawable(network):
         top = page.row
         page.skip(page.rows_for(diagram.diagram_height(network), top))
         page.sheet.add_chart(diagram.diagram(picks), top, _PANEL, page.row - 1, _PANEL + _PANEL_COLUMNS - 1)
-    if not diagram.is_labelled(network):
-        diagram.write_grids(page, picks, _PANEL, _PANEL_COLUMNS)
+        page.skip(-1)
+    else:
+        _write_grids(page, picks)
+    sizes = gradient_sizes.write_table(page, picks, runs, _PANEL, _PANEL_COLUMNS)
+    has_room = chain_row - page.row > page.rows_for(gradient_sizes.CHART_POINTS, page.row + 1) + 1
+    if has_room:
+        gradient_sizes.write_chart(page, picks, runs, sizes, _PANEL, _PANEL_COLUMNS)
+    if diagram.is_drawable(network) and not diagram.is_labelled(network):
+        page.skip()
+        _write_grids(page, picks)
+    page.row = max(page.row + 1, chain_row)
+    _write_check(page, picks, chain)
+    if not has_room:
+        gradient_sizes.write_chart(page, picks, runs, sizes, _PANEL, _PANEL_COLUMNS)
+
+
+def _write_grids(page: Page, picks: Picks) -> None:
+    top = page.row
+    diagram.write_grids(page, picks, _PANEL, _PANEL_COLUMNS)
+    # The grids share their rows with the lines on the left, and need them even.
+    page.sheet.heights |= {row: max(page.sheet.heights.get(row, 0), 31) for row in range(top + 1, page.row)}
 
 
 def _write_check(page: Page, picks: Picks, chain: ChainRule) -> None:
@@ -217,10 +233,10 @@ def _write_check(page: Page, picks: Picks, chain: ChainRule) -> None:
     picked, name = check.picked, chain.name
     page.line(("The same slope, found by nudging", theme.band("backward").but(size=12), _PANEL_COLUMNS), at=_PANEL)
     rows: list[tuple[Operand, Expr, bool]] = [
-        ("A tiny nudge, h", picked.nudge, False),
-        (join("Cost with ", name, " + h, from a new forward pass"), picked.cost_up, False),
-        (join("Cost with ", name, " − h"), picked.cost_down, False),
-        ("Slope by nudging: their difference / (2 · h)", picked.by_nudging, True),
+        ("A tiny nudge, Δ", picked.nudge, False),
+        (join("Cost with ", name, " + Δ, from a new forward pass"), picked.cost_up, False),
+        (join("Cost with ", name, " − Δ"), picked.cost_down, False),
+        ("Slope by nudging: their difference / (2 · Δ)", picked.by_nudging, True),
         (join("Slope by backpropagation: ∂C/∂", name, " on the Run sheet"), picked.by_backpropagation, True),
     ]
     if chain.network.trained_count > 1:
