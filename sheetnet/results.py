@@ -65,7 +65,7 @@ class Result:
     @cached_property
     def outcomes(self) -> list[Outcome]:
         problem = self.experiment.problem
-        judged = [self._judged(course) for course in self.courses]
+        judged = [self._judged(*pair) for pair in zip(self.experiment.runs, self.courses, strict=True)]
         shared = verdicts.circumstances(
             problem.schedule,
             _span(problem.inputs.T),
@@ -166,29 +166,34 @@ class Result:
             experiment.dataset,
         )
 
-    def _judged(self, course: Course) -> tuple[Tensor, Tensor]:
-        """Cost and accuracy by iteration or, where the schedule judges epochs, by epoch."""
-        schedule = self.experiment.schedule
-        if not schedule.judges_epochs:
-            return course.costs, course.right / schedule.sizes
+    def _judged(self, run: Run, course: Course) -> tuple[Tensor, Tensor]:
+        """Cost and accuracy by iteration or, with batches, at the start and then by period."""
+        schedule, averages = self.experiment.schedule, run.network.averages
+        if not schedule.is_batched:
+            return course.costs, course.right / schedule.examples
 
-        def by_epoch(amounts: Tensor) -> Tensor:
-            whole = amounts[: schedule.whole_epochs * schedule.batches_per_epoch]
-            return whole.reshape(schedule.whole_epochs, -1).sum(axis=1)
+        def means(amounts: Tensor) -> Tensor:
+            totals = np.add.reduceat(amounts[: schedule.periods[-1]], schedule.periods[:-1])
+            return totals / np.diff(schedule.rows_before(schedule.periods))
 
-        shares = schedule.sizes / schedule.examples if self.experiment.network.averages else 1
+        loss, accuracy = self._priced(run, run.start, schedule.last_period)
         with np.errstate(over="ignore"):
-            return by_epoch(course.costs * shares), by_epoch(course.right) / schedule.examples
+            losses = np.append(loss, means(course.costs * (schedule.sizes if averages else 1)))
+            return losses * (1 if averages else schedule.examples), np.append(accuracy or 0, means(course.right))
 
     def _tested(self, run: Run, course: Course) -> tuple[float | None, float | None]:
+        dataset = self.experiment.dataset
+        rows = slice(dataset.training_rows, None)
+        return self._priced(run, course.weights[-1], rows) if dataset.test_rows else (None, None)
+
+    def _priced(self, run: Run, weights: Tensor, rows: Tensor | slice) -> tuple[float, float | None]:
+        """The mean loss and the accuracy of some weights on some examples."""
         dataset, tape = self.experiment.dataset, Tape(self.experiment.problem.constants)
-        if not dataset.test_rows:
-            return None, None
-        x, y = dataset.inputs[:, dataset.training_rows :], dataset.targets[:, dataset.training_rows :]
-        _, z, a = _final_pass(run, course.weights[-1], x, tape)
+        _, z, a = _final_pass(run, weights, dataset.inputs[:, rows], tape)
+        y = dataset.targets[:, rows]
         with np.errstate(all="ignore"):
-            cost = float(step.losses(run.network, z, a, y, tape).mean())
-        return cost, float(step.is_right(run.network, a, y, tape).mean()) if dataset.classes else None
+            loss = float(np.nan_to_num(step.losses(run.network, z, a, y, tape).mean(), nan=np.inf, posinf=np.inf))
+        return loss, float(step.is_right(run.network, a, y, tape).mean()) if dataset.classes else None
 
 
 def _final_pass(run: Run, weights: Tensor, inputs: Tensor, tape: Tape) -> step.LayerPass:
@@ -225,6 +230,7 @@ class _ValuesView(Tape):
         self._counted, self._layer = schedule.is_member(recent), 0
         self._noted: dict[Quantity, Tensor] = {}
         x, y = (table[:, schedule.members[recent]].swapaxes(0, 1) for table in (problem.inputs, problem.targets))
+        self._noted[q.INPUT] = x
         weights = run.network.unpack(course.weights[recent])
         with np.errstate(all="ignore"):
             passes = step.forward(run.network, weights, x, self)
@@ -243,5 +249,5 @@ class _ValuesView(Tape):
         values = self._gradient if quantity is q.GRADIENT else self._course.weights[iteration]
         return _span(values[self.network.trained_in(layer)])
 
-    def latest(self, quantity: Quantity, outputs: int) -> Span:
-        return _span(self._noted[quantity].swapaxes(1, 2)[self._counted][:, :outputs])
+    def latest(self, quantity: Quantity, places: range) -> Span:
+        return _span(self._noted[quantity][:, places].swapaxes(1, 2)[self._counted])

@@ -11,6 +11,7 @@ from typing import Protocol
 
 from sheetnet.engine import quantities as q
 from sheetnet.engine.activations import LINEAR
+from sheetnet.engine.aggregations import SUM_OF_PRODUCTS
 from sheetnet.engine.losses import CROSS_ENTROPY
 from sheetnet.engine.network import Network
 from sheetnet.engine.schedule import Schedule
@@ -25,7 +26,8 @@ from sheetnet.formula.functions import (
     MIN,
     NOT,
     OR,
-    SQRT,
+    ROUND,
+    RSQ,
     SUMPRODUCT,
     SUMSQ,
     SUMXMY2,
@@ -37,6 +39,7 @@ from sheetnet.formula.functions import (
     first_of,
     join,
 )
+from sheetnet.trend import ROUNDING, Keep, Trend
 
 CONVERGED, LEARNING, TOO_SLOW = "Converged", "Learning", "Too slow"
 STUCK, OSCILLATING, DIVERGED = "Stuck", "Oscillating", "Diverged"
@@ -44,11 +47,9 @@ STUCK, OSCILLATING, DIVERGED = "Stuck", "Oscillating", "Diverged"
 # A cost below this counts as zero: outputs within about 0.01 of their targets.
 CONVERGED_BELOW = 1e-4
 NEVER = "–"
-# A change below this share of the cost may be only rounding.
-_ROUNDING = 1e-12
+# As many as one formula has room for.
+_MOST_INPUTS = 40
 
-# Puts a labelled intermediate result somewhere, so that it is calculated once.
-Keep = Callable[[str, Expr], Expr]
 # How many costs there are up to the last one above a bar.
 CountUnsettled = Callable[[Span, Expr], Expr]
 
@@ -67,8 +68,8 @@ class RunView(Protocol):
     def trained(self, quantity: Quantity, layer: int, iteration: int) -> Span:
         """A layer's trained weights, or their gradients."""
 
-    def latest(self, quantity: Quantity, outputs: int) -> Span:
-        """A quantity of the first output neurons, for the latest epoch's worth of examples."""
+    def latest(self, quantity: Quantity, places: range) -> Span:
+        """Some inputs, or a quantity of some output neurons, for the latest epoch's worth of examples."""
 
 
 @dataclass(frozen=True)
@@ -110,64 +111,10 @@ def circumstances(
     )
 
 
-class _Trend:
-    """What the cost did in the last three tenths of the run."""
-
-    def __init__(self, costs: Span, is_batched: bool, keep: Keep) -> None:
-        count = len(costs)
-        width = max(count // 10, 1)
-
-        def tenth(back: int) -> Span:
-            stop = max(count - back * width, width)
-            return costs.rows(stop - width, stop)
-
-        self.latest = tenth(0)
-        self.first, self.final = keep("First cost", costs.at(0)), keep("Final cost", costs.at(-1))
-        self.fall = keep("Fall in all", self.first - self.final)
-        level = keep("Mean cost in the last tenth", SUMPRODUCT(tenth(0)) / width)
-        before = keep("Mean cost in the tenth before", SUMPRODUCT(tenth(1)) / width)
-        recent = keep("Recent fall", before - level)
-        earlier = keep("Earlier fall", SUMPRODUCT(tenth(2)) / width - before)
-        slowing = ABS(earlier) - ABS(recent)
-        self.to_come = keep(
-            "Fall still to come, if it keeps slowing",
-            MIN(
-                self.final,
-                IFERROR(IF(slowing > _ROUNDING * level, ABS(recent) * (ABS(recent) / slowing), self.final), self.final),
-            ),
-        )
-        start = max(count - 1 - max(2 * width, 3), 0)
-        steps = count - 1 - start
-        squares = SUMXMY2(costs.rows(start, count - 1), costs.rows(start + 1, count))
-        jitter = keep("Typical change in one step", IFERROR(SQRT(squares / steps), 0))
-        # Steps in one direction cannot have squares that add up to more than the square of their sum.
-        bounces = keep(
-            "Goes up and down",
-            jitter * round(steps**0.5, 4) > 1.01 * ABS(costs.at(start) - self.final) + _ROUNDING * level,
-        )
-
-        noise = 0.15 if is_batched else 0.001
-        self.falls_well = keep("Falls quickly", level < 0.7 * before)
-        self.is_rough = keep("Bounces widely", AND(bounces, jitter > noise * level, jitter > noise / 30 * self.first))
-        is_at_peak = AND(self.final >= MAX(costs), -recent > 1e-6 * level, recent <= 0.9 * earlier)
-        has_soared = AND(self.final > 1000 * self.first, -recent > 1e-6 * level)
-        self.is_growing = keep("Keeps growing", AND(self.fall < 0, OR(is_at_peak, has_soared)))
-        is_flat = AND(
-            ABS(recent) <= 1e-9 * level, OR(ABS(recent) <= 1e-3 * ABS(self.fall), ABS(self.fall) <= 1e-14 * level)
-        )
-        self.crawls = keep("Hardly changes", ABS(recent) <= 0.02 * level)
-        self.has_stalled = AND(self.crawls, ABS(recent) <= 0.02 * ABS(self.fall))
-        is_nearly_done = AND(self.crawls, self.to_come <= 0.01 * MIN(self.final, ABS(self.fall)))
-        signs = [is_flat, is_nearly_done]
-        if is_batched:
-            signs.append(AND(bounces, ABS(recent + earlier) <= MIN(2 * jitter, 0.1 * level)))
-        self.has_levelled = keep("Has levelled off", OR(*signs))
-
-
 def judge(run: RunView, costs: Span, shared: Circumstances, keep: Keep, unsettled: CountUnsettled) -> Judgement:
-    """`costs` are by iteration or, where the schedule judges epochs, by epoch."""
+    """`costs` are by iteration or, with batches, at the start and then by period."""
     schedule, network = shared.schedule, run.network
-    trend = _Trend(costs, schedule.is_batched, keep)
+    trend = Trend(costs, schedule, keep)
     final, fall, has_levelled = trend.final, trend.fall, trend.has_levelled
     is_worse = keep("Ends above its start", final > 1.01 * trend.first)
     best = shared.lowest_final_cost
@@ -176,14 +123,25 @@ def judge(run: RunView, costs: Span, shared: Circumstances, keep: Keep, unsettle
     is_saturated = keep("Output is saturated", AND(is_reachable, _passes_little_signal(run)))
     answers_alike = keep("Answers all examples alike", _answers_alike(run, shared))
     floor = IF(answers_alike, 0, MIN(final - trend.to_come, best))
-    is_slow = keep("Less than halfway down", fall < 0.5 * (trend.first - floor))
+    # A very short run cannot be expected to get halfway.
+    is_slow = keep("Less than halfway down", fall < min(0.5, schedule.iterations / 50) * (trend.first - floor))
+    explained = keep("Share of the error that an input explains", _share_explained_by_an_input(run, schedule))
+    in_valley = AND(explained > (0.25 if schedule.is_batched else 0.02), ABS(trend.recent) <= 0.02 * explained * final)
+    has_stalled = OR(has_levelled, trend.has_stalled)
 
     if schedule.is_batched:
         is_moving = keep("Weights still move", _is_moving(run, schedule.iterations))
-        zigzags = OR(trend.is_rough, AND(has_levelled, is_moving, OR(is_behind, is_worse), NOT(answers_alike)))
+        # Noise hides whether the fall is slowing, but one that mostly came early was not slow.
+        early_fall = trend.first - costs.at(max(len(costs) // 3, 1))
+        came_early = keep("Most of the fall came early", AND(early_fall > 0.7 * fall, fall > 0.1 * trend.first))
+        is_slow = AND(is_slow, NOT(came_early))
+        has_ended = (
+            OR(has_levelled, AND(came_early, trend.rise > 0.05 * final)) if schedule.judges_epochs else has_levelled
+        )
+        zigzags = OR(trend.is_rough, AND(has_ended, is_moving, OR(is_behind, is_worse), NOT(answers_alike)))
     else:
         overshoot = keep("Last gradient × last step", IFERROR(_overshoot(run, schedule.iterations), 0))
-        zigzags = OR(trend.is_rough, overshoot > 1e-3 * final)
+        zigzags = OR(trend.is_rough, overshoot > 0.02 * final)
     could_do_better = [is_worse]
     if schedule.examples == 1:
         could_do_better.append(is_reachable)
@@ -197,23 +155,24 @@ def judge(run: RunView, costs: Span, shared: Circumstances, keep: Keep, unsettle
     cases: list[tuple[Expr, str, Expr | str]] = [
         (AND(has_stopped, run.met_accuracy), CONVERGED, "It reached the accuracy that was asked for, and stopped."),
         (has_stopped, DIVERGED, join("The numbers blew up, so it stopped at iteration ", run.stopped_at, ".", lower)),
+        (
+            AND(trend.is_growing, final > ROUNDING * shared.counts_as_zero),
+            DIVERGED,
+            "Each step overshoots by more than the last." + lower,
+        ),
         (is_zero, CONVERGED, "The cost is all but zero: the target is reached."),
         (run.rate.equals(0), STUCK, "With a rate of 0 the weights never move."),
-        (trend.is_growing, DIVERGED, "Each step overshoots by more than the last." + lower),
         (AND(zigzags, NOT(trend.falls_well)), OSCILLATING, "The steps jump back and forth across the minimum." + lower),
         (
             AND(is_saturated, OR(trend.crawls, fall < 0.5 * trend.first)),
             STUCK,
             "The output sits where its activation is flat, so the gradient is tiny.",
         ),
-        (
-            AND(OR(has_levelled, trend.has_stalled), answers_alike),
-            STUCK,
-            "It is on a plateau, with much the same output for every example.",
-        ),
+        (AND(has_stalled, answers_alike), STUCK, "It is on a plateau, with much the same output for every example."),
+        (AND(has_stalled, in_valley), TOO_SLOW, "It crawls along a narrow valley. Scale the inputs, or try adam."),
         (AND(has_levelled, is_behind), STUCK, join("The cost levelled off at ", level, ", but another run got lower.")),
         (AND(has_levelled, OR(*could_do_better)), STUCK, join("The cost stays at ", level, ". Try another start.")),
-        (has_levelled, CONVERGED, join("The cost levelled off at ", level, ", the lowest within reach.")),
+        (has_levelled, CONVERGED, join("The cost levelled off at ", level, ", and more steps hardly lower it.")),
         (is_worse, OSCILLATING, "It overshot, and the cost is still above where it began." + lower),
         (is_slow, TOO_SLOW, join("The cost fell only ", fell, ". Raise the rate.")),
     ]
@@ -223,8 +182,9 @@ def judge(run: RunView, costs: Span, shared: Circumstances, keep: Keep, unsettle
 
     bar = keep("Settled below", IF(is_zero, shared.counts_as_zero, MAX(trend.latest, final + 1e-3 * ABS(fall))))
     settled_at = unsettled(costs, bar)
-    if schedule.judges_epochs:
-        settled_at = (settled_at + 1) * schedule.batches_per_epoch
+    if schedule.is_batched:
+        length = schedule.batches_per_epoch if schedule.judges_epochs else schedule.iterations / (len(costs) - 1)
+        settled_at = ROUND(settled_at * length, 0)
     return Judgement(
         verdict,
         choose(case, [*(each[2] for each in cases), learning]),
@@ -244,7 +204,7 @@ def _passes_little_signal(run: RunView) -> Expr:
     output = run.network.layers[-1]
     if output.activation is LINEAR or run.network.loss is CROSS_ENTROPY:
         return Const(0)
-    delta, signal = (SUMSQ(run.latest(quantity, output.size)) for quantity in (q.DELTA, q.OUTPUT_SIGNAL))
+    delta, signal = (SUMSQ(run.latest(quantity, range(output.size))) for quantity in (q.DELTA, q.OUTPUT_SIGNAL))
     return IFERROR(delta < 0.0009 * signal, 0)
 
 
@@ -252,8 +212,28 @@ def _answers_alike(run: RunView, shared: Circumstances) -> Expr:
     """Without hidden layers that may be the best there is. With them it means that nothing has been learned yet."""
     if not run.network.last or shared.schedule.examples == 1:
         return Const(0)
-    outputs = run.latest(q.OUTPUT, 1)
+    outputs = run.latest(q.OUTPUT, range(1))
     return MAX(outputs) - MIN(outputs) < 0.1 * shared.target_spread
+
+
+def _share_explained_by_an_input(run: RunView, schedule: Schedule) -> Expr:
+    """At the least cost of a single layer, no input is correlated with the error signal.
+
+    Unscaled inputs make a valley whose floor is so gentle that the cost alone cannot tell it from the bottom.
+    """
+    layer = run.network.layers[0]
+    is_plain = not run.network.last and layer.aggregation is SUM_OF_PRODUCTS
+    if not is_plain or schedule.examples == 1:
+        return Const(0)
+    delta, squares = run.latest(q.DELTA, range(1)), []
+    for at in range(min(layer.inputs, _MOST_INPUTS)):
+        x = run.latest(q.INPUT, range(at, at + 1))
+        if layer.has_bias and layer.trains_bias:
+            # An input that never varies would give only the correlation of rounding errors.
+            squares.append(IF(MAX(x) > MIN(x), IFERROR(RSQ(delta, x), 0), 0))
+        else:
+            squares.append(IFERROR(SUMPRODUCT(delta, x) / SUMSQ(x) * SUMPRODUCT(delta, x) / SUMSQ(delta), 0))
+    return MAX(*squares)
 
 
 def _overshoot(run: RunView, last: int) -> Expr:

@@ -99,9 +99,9 @@ def test_check_passes_our_own_workbook_and_exercise_writes_a_key(command, built,
     assert command("check", "no-bias-2-2-2", built("no-bias-2-2-2")).returncode == 0
     assert command("exercise", "mazur", "--copies", 2, "-o", "class").returncode == 0
     assert sorted(path.name for path in (tmp_path / "class").iterdir()) == [
-        "01-exercise.xlsx",
-        "02-exercise.xlsx",
         "answer-key.xlsx",
+        "exercise-01.xlsx",
+        "exercise-02.xlsx",
     ]
 
 

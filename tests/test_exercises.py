@@ -116,7 +116,8 @@ def test_roster_names_are_safe_as_files_and_stay_text(tmp_path):
     *paths, _ = sheetnet.write_exercises(
         sheetnet.load("single-weight"), tmp_path / "out", roster=tmp_path / "roster.txt"
     )
-    assert [path.name for path in paths[:4]] == ["01-up.xlsx", "02-HYPERLINK-1.xlsx", "03-CON.xlsx", "04-Élève-1.xlsx"]
+    stems = [path.stem.removeprefix("exercise-") for path in paths]
+    assert stems == ["up", "HYPERLINK-1", "CON", "Élève-1", "Élève-1_2", "answer-key", "a-b-c-d", "student"]
     assert len(list((tmp_path / "out").iterdir())) == len(names) + 1
     assert [stored(path)["Exercise!B5"] for path in paths] == names
     keys = key_rows(tmp_path / "out")[0]
@@ -135,3 +136,12 @@ def test_bad_requests_write_nothing(options, words, tmp_path):
     with pytest.raises(sheetnet.SheetnetError, match=words):
         sheetnet.write_exercises(sheetnet.load("mazur"), tmp_path / "out", **options)
     assert not (tmp_path / "out").exists()
+
+
+def test_a_key_is_not_replaced_while_it_is_the_only_one_for_some_exercises(tmp_path):
+    sheetnet.write_exercises("single-weight", tmp_path, roster=["B", "C"])
+    assert len(sheetnet.write_exercises("single-weight", tmp_path, roster=["A", "B", "C"])) == len(
+        list(tmp_path.iterdir())
+    )
+    with pytest.raises(sheetnet.SheetnetError, match="3 earlier exercises"):
+        sheetnet.write_exercises("single-weight", tmp_path, copies=2)

@@ -112,3 +112,13 @@ def test_test_says_when_it_falls_far_below_training(built, tmp_path):
     )
     assert stored(tmp_path / "noise.xlsx").row_with("Test", "● Run 1")[-1].startswith("Test falls far below training")
     assert stored(built("iris")).row_with("Test", "● Run 3")[-1] == "Test is in line with training."
+
+
+def test_pasted_nonsense_is_pointed_out(recalculate, tmp_path):
+    sheetnet.build(priced(houses()), tmp_path / "book.xlsx")
+    edits = {"inputs": [None, "Mars"], "predict_inputs": [120, "Mars"]}
+    (values,) = recalculate([Package(tmp_path / "book.xlsx").edited(tmp_path / "edited.xlsx", edits)])
+    assert values["prediction_1"] == "check inputs"
+    assert values["Setup!B3"].startswith("⚠") and values["Setup!B3"].endswith(": 2")
+    assert [values["Setup!B3"]] in values.rows("Compare")
+    assert stored(tmp_path / "book.xlsx")["Setup!B3"] == ""

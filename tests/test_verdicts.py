@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 from spreadsheets import stored
 
@@ -9,6 +10,8 @@ XOR = {"inputs": [[0, 0], [0, 1], [1, 0], [1, 1]], "targets": [0, 1, 1, 0]}
 # No weight gives both targets: the least cost is 1, at w = 2.
 CLASH = {"inputs": [1, 1], "targets": [1, 3]}
 ONE = {"inputs": [1], "targets": [2], "layers": NEURON}
+
+YEARS = {"inputs": [2000, 2005, 2010, 2015, 2020], "targets": [10, 20, 30, 40, 50]}
 
 CASES = {
     "the walkthrough": (
@@ -57,6 +60,12 @@ CASES = {
         {"inputs": [1, 1, 1, 1], "targets": [1, 3, 1.5, 2.5], "layers": NEURON, "batch_size": 1, "iterations": 200},
         {0.0001: "Too slow", 0.03: "Converged", 0.9: "Oscillating", 1.5: "Diverged"},
     ),
+    "unscaled years": (YEARS | {"layers": [{"weights": [[0]]}]}, {1e-8: "Too slow", 1e-7: "Too slow"}),
+    "a tiny cost that grows": (
+        ONE | {"targets": [0], "layers": [{"weights": [[0.002]], "bias": False}]},
+        {1.01: "Diverged"},
+    ),
+    "a single update": (ONE | {"iterations": 1}, {0.001: "Too slow", 0.1: "Learning"}),
 }
 
 
@@ -69,6 +78,19 @@ def test_summary_and_workbook_give_the_right_verdicts(case, tmp_path):
     values = stored(tmp_path / "book.xlsx")
     assert list(result.summary.verdict) == list(verdicts.values())
     assert [values[f"verdict_{number}"] for number in result.summary.run] == list(verdicts.values())
+
+
+@pytest.mark.parametrize("epochs", [1, 2, 3, 6, 30])
+def test_batch_noise_is_not_taken_for_a_trend(epochs, tmp_path):
+    random = np.random.default_rng(epochs)
+    x = random.normal(size=(300, 2))
+    y = x @ [2, -1] + 1 + 1.5 * random.normal(size=300)
+    settings = {"learning_rates": [1e-6, 0.05, 0.1], "epochs": epochs, "batch_size": 10, "shuffle": True}
+    result = sheetnet.build(sheetnet.create(x, y, layers=[{"weights": [[0, 0]]}], **settings), tmp_path / "book.xlsx")
+    crawl, *sound = result.summary.verdict
+    assert crawl == "Too slow" and set(sound) <= {"Learning", "Converged"}
+    values = stored(tmp_path / "book.xlsx")
+    assert [values[f"verdict_{number}"] for number in (1, 2, 3)] == [crawl, *sound]
 
 
 def test_converged_at_is_the_first_iteration_that_stays_below_the_bar():

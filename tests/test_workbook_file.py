@@ -137,7 +137,7 @@ def test_the_size_is_never_underestimated(name, built):
 
 
 @pytest.mark.parametrize(
-    ("name", "words"), [("complete-network", "formulas"), ("iris", "whole epochs"), ("mazur", "would fit")]
+    ("name", "words"), [("complete-network", "formulas"), ("iris", "whole epoch"), ("mazur", "would fit")]
 )
 def test_too_many_iterations_are_refused_with_the_number_that_fits(name, words, tmp_path, monkeypatch):
     monkeypatch.setattr("sheetnet.limits.FORMULAS", 400_000)
@@ -263,3 +263,16 @@ def test_a_signal_in_mid_write_leaves_the_earlier_file_whole(how, earlier):
     assert process.returncode != 0
     assert earlier.read_bytes() == before
     assert how == "SIGKILL" or list(earlier.parent.iterdir()) == [earlier]
+
+
+def test_no_column_of_equal_formulas_runs_through_the_blocks(built):
+    """In LibreOffice that can end in Err:522 after an edit. A recalculation on loading does not show it."""
+    formulas = Package(built("xor")).formulas("Run 2")
+
+    def relative(address):
+        row = int(re.sub(r"\D", "", address))
+        return re.sub(r"(?<=[A-Z])\d+", lambda number: str(int(number[0]) - row), formulas[address])
+
+    columns = [address[:-2] for address in formulas if re.fullmatch("[A-Z]+13", address)]
+    assert len(columns) > 15
+    assert [column for column in columns if relative(f"{column}13") == relative(f"{column}14")] == []

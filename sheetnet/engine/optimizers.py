@@ -66,10 +66,7 @@ _ALL = (
     Optimizer("momentum", _momentum, ((VELOCITY, 0),), (MOMENTUM,)),
     Optimizer("rmsprop", _rmsprop, ((MEAN_SQUARE, 0),), (DECAY, EPSILON)),
     Optimizer(
-        "adam",
-        _adam,
-        ((BETA_1_POWER, 1), (BETA_2_POWER, 1), (MEAN, 0), (MEAN_SQUARE, 0)),
-        (BETA_1, BETA_2, EPSILON),
+        "adam", _adam, ((BETA_1_POWER, 1), (BETA_2_POWER, 1), (MEAN, 0), (MEAN_SQUARE, 0)), (BETA_1, BETA_2, EPSILON)
     ),
 )
 OPTIMIZERS = {each.name: each for each in _ALL}

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -32,14 +33,35 @@ class Schedule:
 
     @property
     def judges_epochs(self) -> bool:
-        """Batch costs are noisy, so runs are compared by epoch wherever there are two to compare."""
         return self.is_batched and self.whole_epochs >= 2
+
+    @cached_property
+    def periods(self) -> Tensor:
+        """The iteration that each period starts at, and the one after the last.
+
+        Batch costs are noisy, so runs in batches are judged by period: by epoch, or by fifths if there are not two.
+        """
+        if self.judges_epochs:
+            return np.arange(self.whole_epochs + 1) * self.batches_per_epoch
+        count = min(self.iterations + 1, 5)
+        return np.arange(count + 1) * (self.iterations + 1) // count
+
+    @property
+    def last_period(self) -> Tensor:
+        """Its examples. The start is priced on these, so that a fall in cost compares like with like."""
+        if self.judges_epochs:
+            return np.arange(self.examples)
+        iterations = slice(self.periods[-2], None)
+        return self.members[iterations][self.is_member(iterations)]
+
+    def rows_before(self, iteration: Any) -> Any:
+        """How many examples the batches before an iteration hold together."""
+        epochs, batches = divmod(iteration, self.batches_per_epoch)
+        return epochs * self.examples + batches * self.batch_size
 
     @property
     def rows(self) -> int:
-        """How many examples all the batches hold together."""
-        epochs, batches = divmod(self.iterations + 1, self.batches_per_epoch)
-        return epochs * self.examples + batches * self.batch_size
+        return self.rows_before(self.iterations + 1)
 
     @cached_property
     def epochs(self) -> Tensor:

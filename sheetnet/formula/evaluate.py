@@ -111,6 +111,11 @@ def _is_number(value: Any) -> Any:
     return 0.0 if isinstance(value, str) else 1.0 - _is_error(value)
 
 
+def _squared_correlation(left: Any, right: Any) -> Any:
+    left, right = left - left.mean(), right - right.mean()
+    return (left @ right) ** 2 / (left @ left) / (right @ right)
+
+
 def _largest(*values: Any) -> Any:
     stacked = np.array(np.broadcast_arrays(*values))
     return stacked.argmax(axis=0) + 1 + 0 * stacked.max(axis=0)
@@ -143,6 +148,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "OR": lambda *tests: np.minimum(reduce(operator.add, tests), 1),
     "NOT": lambda test: 1 - test,
     "ABS": np.abs,
+    "COUNT": lambda values: float(np.isfinite(values).sum()),
     "COUNTIF": lambda values, wanted: float(np.count_nonzero(values == wanted)),
     "EXP": np.exp,
     "INT": np.floor,
@@ -154,6 +160,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "MATCH": _match,
     "POWER": np.float_power,
     "ROUND": _round,
+    "RSQ": _squared_correlation,
     "SQRT": np.sqrt,
     "STDEVP": lambda values: np.std(values, axis=-1),
     "SUMPRODUCT": lambda *spans: np.add.reduce(reduce(operator.mul, spans), axis=-1),

@@ -25,15 +25,14 @@ _DASHES = {"solid": None, "dotted": "sysDot", "dashed": "lgDash"}
 class Timeline:
     """A table with a row for each plotted iteration or epoch."""
 
-    def __init__(self, workings: Workings, title: str, count: int, by_epoch: bool = False) -> None:
+    def __init__(self, workings: Workings, title: str, count: int, unit: str = "iteration") -> None:
         workings.topic(title)
         self.workings = workings
         self.places: Tensor = sample(count)
         self.table: Table = workings.table(len(self.places))
         self.step = self.table.number("Point")
-        unit = "epoch" if by_epoch else "iteration"
-        self.time = self.table.add(unit, self.places + by_epoch, theme.COUNTER)
-        self.axis = Axis(unit, lowest=int(by_epoch), highest=count - 1 + by_epoch, step=1 if count <= 8 else None)
+        self.time = self.table.add(unit, self.places, theme.COUNTER)
+        self.axis = Axis(unit, lowest=0, highest=count - 1, step=1 if count <= 9 else None)
 
     def line(
         self,
@@ -56,11 +55,16 @@ class Timeline:
         return self.line(name, values, bounds, cut, run.name, Look(theme.run_colour(at)), is_log=True)
 
 
+def _judged_timeline(context: Context, runs: list[Judged], workings: Workings, title: str) -> Timeline:
+    schedule = context.experiment.schedule
+    unit = "epoch" if schedule.judges_epochs else "part of the run" if schedule.is_batched else "iteration"
+    return Timeline(workings, title, len(runs[0].curves.costs), unit)
+
+
 def cost_chart(context: Context, runs: list[Judged], counts_as_zero: Expr, workings: Workings) -> Chart:
     by_epoch = context.experiment.schedule.judges_epochs
-    timeline = Timeline(workings, "Cost chart", len(runs[0].curves.costs), by_epoch)
-    # A first epoch can already hold a blow-up, so the top is taken from the very first batch.
-    starts = [run.sheet.cell(run.sheet.trace.resolve(Key(q.COST)), 0) for run in runs]
+    timeline = _judged_timeline(context, runs, workings, "Cost chart")
+    starts = [run.curves.costs.at(0) for run in runs]
     floor = workings.keep("Lowest cost shown", 1e-6 * counts_as_zero)
     top = workings.keep("Highest cost shown", 1000 * MIN(MAX(floor, *starts), 1e200))
     series = [
@@ -105,8 +109,7 @@ def _fit_chart(context: Context, runs: list[Judged], workings: Workings) -> Char
 
 
 def _accuracy_chart(context: Context, runs: list[Judged], workings: Workings) -> Chart:
-    by_epoch = context.experiment.schedule.judges_epochs
-    timeline = Timeline(workings, "Accuracy chart", len(runs[0].curves.costs), by_epoch)
+    timeline = _judged_timeline(context, runs, workings, "Accuracy chart")
     table, series = timeline.table, []
     for at, run in enumerate(runs):
         assert run.curves.accuracy is not None

@@ -4,7 +4,7 @@ import numpy as np
 
 from sheetnet.engine import quantities as q
 from sheetnet.formula.expr import Expr, Ref, Span
-from sheetnet.formula.functions import AND, COUNTIF, IF, INDEX, SUMPRODUCT, as_percent, first_of, join
+from sheetnet.formula.functions import AND, COUNTIF, IF, INDEX, SQRT, SUMPRODUCT, SUMXMY2, as_percent, first_of, join
 from sheetnet.formula.printing import letters
 from sheetnet.sheets import rules, theme
 from sheetnet.sheets.context import Context, guarded
@@ -36,6 +36,9 @@ class _Tested:
         found = lay_forward(table, context, formulas, data | as_weights(run.sheet.final_weights()), wanted)
         self.outputs = [table.span(found[key]) for key in outputs]
         self.cost = guarded(SUMPRODUCT(table.span(found[loss])) / len(rows), context.can_overflow)
+        truth_column = context.coded.y[0].rows(int(rows[0]), int(rows[-1]) + 1)
+        miss = SQRT(SUMXMY2(self.outputs[0], truth_column) / len(rows)) * context.coded.labels[0].spread
+        self.typical_miss = guarded(miss, True)
         if classes:
             self.accuracy = SUMPRODUCT(table.span(found[right])) / len(rows)
             truth = true_class(formulas[predicted], data)
@@ -54,11 +57,13 @@ def write_test(
     rows = dataset.training_rows + np.arange(dataset.test_rows)
     workings.topic("Test rows")
     tested = [_Tested(context, run, rows, workings) for run in runs]
-    scaled = " Costs are in scaled units." * any(coding.is_scaled for coding in dataset.target_codings)
+    units = " Costs are in scaled units." * any(coding.is_scaled for coding in dataset.target_codings)
+    if not dataset.classes and len(dataset.target_codings) == 1:
+        units += " The typical miss is the root mean square error, in the data's own units."
     page.heading(
         "Test: examples that training never saw",
         f"Each run's final weights, tried on the {dataset.test_rows:,} rows that were held back. "
-        f"Costs are means for one example.{scaled}",
+        f"Costs are means for one example.{units}",
     )
     page.skip()
     _summary(page, context, runs, tested, counts_as_zero)
@@ -72,18 +77,21 @@ def write_test(
 def _summary(page: Page, context: Context, runs: list[Judged], tested: list[_Tested], counts_as_zero: Expr) -> None:
     experiment = context.experiment
     schedule, has_classes = experiment.schedule, experiment.problem.has_classes
-    examples = schedule.examples if schedule.judges_epochs else int(schedule.sizes[-1])
+    has_one_amount = not has_classes and len(context.coded.labels) == 1
     titles = ["Training cost", "Test cost", *["Training accuracy", "Test accuracy"] * has_classes]
+    titles += ["Typical miss"] * has_one_amount
     page.line(("Run", theme.LEFT_HEADER), *titles, ("Remark", theme.LEFT_HEADER, 6), style=theme.HEADER, height=20)
     rows = []
     for at, (run, test) in enumerate(zip(runs, tested, strict=True)):
         cells: list[Cell] = [
             theme.run_label(at),
-            run.curves.costs.at(-1) / (1 if experiment.network.averages else examples),
+            run.curves.costs.at(-1) / (1 if experiment.network.averages else schedule.examples),
             test.cost,
         ]
         if run.curves.accuracy is not None:
             cells += [(share, theme.ruled(theme.PERCENT)) for share in (run.curves.accuracy.at(-1), test.accuracy)]
+        if has_one_amount:
+            cells.append((test.typical_miss, theme.ruled(answer_style(context.coded.labels[0]))))
         row = page.line(*cells, style=theme.ruled(theme.NUMBER), height=20)
         page.name(f"test_cost_{at + 1}", row[2])
         falls_short, how = AND(row[2] > _COST_RATIO * row[1], row[2] > 100 * counts_as_zero), join("")

@@ -17,7 +17,7 @@ from sheetnet.sheets.workings import Workings
 
 @dataclass(frozen=True)
 class Curves:
-    """A run's progress by iteration or, where the schedule judges epochs, by epoch."""
+    """A run's progress by iteration or, with batches, at the start and then by period."""
 
     costs: Span
     accuracy: Span | None

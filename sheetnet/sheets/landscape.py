@@ -119,7 +119,8 @@ def _write_curves(page: Page, picks: Picks, runs: list[Judged]) -> None:
         heights = costs_at(curve)
         top = workings.keep("Top", 1.05 * MAX(heights))
         here = span_of([workings.keep("Picked w, within the picture", clip(picks.weights[0], left, right))])
-        series = [Series(source(here), source(costs_at(here)), "picked", _HERE)]
+        name = workings.keep("Its name", IF(here.at(0).equals(picks.weights[0]), "picked", "picked: past this edge"))
+        series = [Series(source(here), source(costs_at(here)), source(name), _HERE)]
         for at, (run, (weight, cost)) in enumerate(zip(runs, steps, strict=True)):
             x, y = workings.trail(
                 table, paths.step, f"Run {at + 1}", [(weight, (left, right)), (cost, (-1, top))], Const(1)

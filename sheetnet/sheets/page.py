@@ -49,6 +49,7 @@ class Page:
     def set_widths(self, widths: Sequence[float], folded: frozenset[int] = frozenset(), hide: bool = True) -> None:
         """From the first column on. The `folded` columns can be opened and closed with a click."""
         self.widths = list(widths)
+        self.worksheet.column_dimensions.max_outline = 1 if folded else None
 
         def kind(column: int) -> tuple[float, bool, bool]:
             """The column after a fold carries its button."""

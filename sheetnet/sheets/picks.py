@@ -103,9 +103,9 @@ class Picks:
         def checked(name: str, typed: Expr, lowest: int, highest: Operand, problem: str = "") -> Ref:
             is_whole = AND(typed >= lowest, typed <= highest, typed.equals(INT(typed)))
             is_valid = keep(f"{name} is in range", IF(ISNUMBER(typed), IF(is_whole, 1, 0), 0))
-            problems.append(
-                (NOT(is_valid), problem or join(f"{name} must be a whole number from {lowest} to ", highest, "."))
-            )
+            is_fixed = lowest == (highest.value if type(highest) is Const else highest)
+            allowed = str(lowest) if is_fixed else join(f"a whole number from {lowest} to ", highest)
+            problems.append((NOT(is_valid), problem or join(f"{name} must be ", allowed, ".")))
             return keep(name, IF(is_valid, typed, lowest))
 
         self.run = checked("Run", pickers.run, 1, len(self.runs))
@@ -134,10 +134,7 @@ class Picks:
         found = IFERROR(MATCH(pickers.weight, self.weight_names, 0), 0)
         if trained == 1:
             found = IF(pickers.weight.equals(self.weight_names.at(0)), 1, 0)
-        number = keep(
-            "Weight's number",
-            IF(ISNUMBER(pickers.weight), pickers.weight, found),
-        )
+        number = keep("Weight's number", IF(ISNUMBER(pickers.weight), pickers.weight, found))
         first = self.context.notation.parameters[0]
         self.weight = checked(
             "Weight", number, 1, trained, f"Weight must be the name of a trained weight or bias, such as {first}."

@@ -2,7 +2,7 @@
 
 from sheetnet.engine import quantities as q
 from sheetnet.formula.expr import Expr, Ref, Span
-from sheetnet.formula.functions import INDEX
+from sheetnet.formula.functions import IF, INDEX
 from sheetnet.sheets import rules, theme
 from sheetnet.sheets.context import Context, guarded
 from sheetnet.sheets.forward import as_weights, class_number, lay_forward
@@ -10,6 +10,7 @@ from sheetnet.sheets.judging import Judged
 from sheetnet.sheets.page import LEFT, MARGIN, Cell, Page, span_of
 from sheetnet.sheets.scaled import answer_style
 from sheetnet.sheets.setup import accept
+from sheetnet.sheets.validity import are_valid
 from sheetnet.sheets.workings import Workings
 from sheetnet.trace import Key, keys_of
 
@@ -37,6 +38,12 @@ def write_predict(page: Page, context: Context, runs: list[Judged], classes: Spa
     encoded = [expr for coder, cell in zip(coded.features, typed, strict=True) for expr in coder.encode(cell)]
     inputs = workings.line(("Inputs", theme.COUNTER), *encoded, style=theme.NUMBER)[1:]
     known: dict[Key, Expr] = dict(zip(keys_of(q.INPUT, 0, len(inputs)), inputs, strict=True))
+
+    # An empty pixel is paper, but any other empty input is a slip.
+    is_valid = None if picture else are_valid([coder.field for coder in coded.features], typed, workings)
+
+    def checked(answer: Expr) -> Expr:
+        return answer if is_valid is None else IF(is_valid, answer, "check inputs")
 
     outputs = keys_of(q.OUTPUT, last, len(coded.y))
     predicted = Key(q.PREDICTED, last)
@@ -67,12 +74,15 @@ def write_predict(page: Page, context: Context, runs: list[Judged], classes: Spa
         answers: list[Cell]
         if classes is None:
             answers = [
-                (guarded(coder.decode(results[key]), context.can_overflow), theme.ruled(answer_style(coder)))
+                (checked(guarded(coder.decode(results[key]), context.can_overflow)), theme.ruled(answer_style(coder)))
                 for coder, key in zip(coded.labels, outputs, strict=True)
             ]
         else:
             name = INDEX(classes, 1, class_number(results[predicted], len(outputs)))
-            answers = [(name, theme.ruled(theme.PLAIN).but(bold=True)), *(results[key] for key in outputs)]
+            answers = [
+                (checked(name), theme.ruled(theme.PLAIN).but(bold=True)),
+                *(checked(results[key]) for key in outputs),
+            ]
         verdict = (run.judgement.verdict, theme.ruled(theme.TEXT).but(align="left", indent=1))
         row = page.line(
             theme.run_label(index),

@@ -4,6 +4,7 @@ Values are arrays with a row for each iteration, and a column for each example o
 Weights and other running totals come from the engine. All else is worked out from its own formula.
 """
 
+import re
 from typing import Any
 
 import numpy as np
@@ -44,7 +45,7 @@ class RunSheet:
         self.groups = column_groups(trace, context.experiment.problem, context.notation)
         self.columns = {key: at for at, key in enumerate((key for group in self.groups for key in group.keys), 1)}
         self.values: dict[Key, Tensor] = {}
-        self.tops = FIRST_ROW + np.cumsum(self.schedule.sizes) - self.schedule.sizes
+        self.tops = FIRST_ROW + self.schedule.rows_before(np.arange(self.schedule.iterations + 1))
         self.last_row = FIRST_ROW + self.schedule.rows - 1
         self._counted = self.schedule.is_member()
         self._is_ragged = not self._counted.all()
@@ -97,8 +98,9 @@ class RunSheet:
         first, values = self.cell(keys[0], iteration), np.array([self.values[key][iteration, 0] for key in keys])
         return Span(first.sheet, first.row, first.column, first.row, self.columns[keys[-1]], values)
 
-    def latest(self, quantity: Quantity, outputs: int) -> Span:
-        keys = [self.trace.resolve(Key(quantity, self.network.last, at)) for at in range(outputs)]
+    def latest(self, quantity: Quantity, places: range) -> Span:
+        layer = 0 if quantity is q.INPUT else self.network.last
+        keys = [self.trace.resolve(Key(quantity, layer, at)) for at in places]
         return self.block(keys, max(self.schedule.iterations + 1 - self.schedule.batches_per_epoch, 0))
 
     # Filling the table
@@ -133,11 +135,12 @@ class RunSheet:
             if key in self._recurs:
                 first_text = self._first_text(key)
             top_style = self.page.book.style_ids[style if self.trace.one_example else style.but(top=theme.RULE)]
-            opening[0].cells.append(StampCell(column, top_style, first_text, values[:1, 0]))
-            later[0].cells.append(StampCell(column, top_style, text, values[1:, 0]))
             if key.quantity.per_example and not self.trace.one_example:
                 rest = values[:, 1:][self._counted[:, 1:]]
                 below[0].cells.append(StampCell(column, self.page.book.style_ids[style], text, rest))
+                text = first_text = text and _set_apart(text)
+            opening[0].cells.append(StampCell(column, top_style, first_text, values[:1, 0]))
+            later[0].cells.append(StampCell(column, top_style, text, values[1:, 0]))
 
     def _first_text(self, key: Key) -> str:
         expr = self._formula(key, True)
@@ -248,6 +251,15 @@ class RunSheet:
             values = np.where(self._counted, factor.value, 0) if self._is_ragged else factor.value
             spans.append(Span(factor.sheet, _BLOCK_TOP, factor.column, _BLOCK_BOTTOM, factor.column, values[:, None]))
         return SUMPRODUCT(*spans)
+
+
+def _set_apart(formula: str) -> str:
+    """The same formula with one space in it, for a block's first row.
+
+    LibreOffice treats a column of equal formulas as one unit. When such a unit runs through many blocks of a long
+    run, an edit can end in a false circular reference (Err:522). The space ends the unit at each block.
+    """
+    return formula if _BLOCK_TOP in formula else re.sub(r"(?<!E)[-+*/,(]", r"\g<0> ", formula, count=1)
 
 
 class _AllValues:

@@ -6,12 +6,12 @@ import numpy as np
 
 from sheetnet.datasets.encoding import restore, standardise
 from sheetnet.experiment.experiment import Experiment
-from sheetnet.formula.expr import Expr, Operand, Ref, Span
-from sheetnet.formula.functions import IF, MAX, MIN, STDEVP, SUMPRODUCT, join
+from sheetnet.formula.expr import Expr, Operand, Span
+from sheetnet.formula.functions import IF, MAX, MIN, STDEVP, SUMPRODUCT
 from sheetnet.notation import numbered
 from sheetnet.sheets import rules, theme
 from sheetnet.sheets.page import LEFT, MARGIN, Page
-from sheetnet.sheets.setup import Field, Setup, names_are_numbers
+from sheetnet.sheets.setup import Field, Setup
 from sheetnet.sheets.table import Table
 from sheetnet.xlsx.styles import Style
 
@@ -25,19 +25,10 @@ class Coder:
     spread: Operand = 1
 
     def encode(self, typed: Expr) -> list[Expr]:
-        coding, listed = self.field.coding, self.field.categories
-        if listed is None:
+        field, coding = self.field, self.field.coding
+        if not coding.categories:
             return [standardise(typed, self.mean, self.spread)]
-        cells = [self.category(coding.categories.index(name)) for name in coding.flagged]
-        if names_are_numbers(coding):
-            # Picked from a list or pasted, 3 may arrive as a number or as text.
-            return [IF(join(typed, "").equals(join(cell, "")), 1, 0) for cell in cells]
-        return [IF(typed.equals(cell), 1, 0) for cell in cells]
-
-    def category(self, place: int) -> Ref:
-        listed = self.field.categories
-        assert listed is not None
-        return Ref(listed.sheet, listed.top, listed.left + place, listed.value[place])
+        return [IF(field.is_category(typed, coding.categories.index(name)), 1, 0) for name in coding.flagged]
 
     def decode(self, output: Expr) -> Expr:
         return restore(output, self.mean, self.spread)

@@ -16,6 +16,7 @@ from sheetnet.errors import count
 from sheetnet.experiment.experiment import Experiment
 from sheetnet.experiment.settings import RunSettings
 from sheetnet.formula.expr import Expr, Ref, Span
+from sheetnet.formula.functions import join
 from sheetnet.notation import Notation
 from sheetnet.sheets import rules, theme
 from sheetnet.sheets.page import LEFT, MARGIN, Page, span_of
@@ -33,6 +34,13 @@ class Field:
     cells: Span
     categories: Span | None
 
+    def is_category(self, typed: Expr, place: int) -> Expr:
+        listed = self.categories
+        assert listed is not None
+        name = Ref(listed.sheet, listed.top, listed.left + place, listed.value[place])
+        # Picked from a list or pasted, 3 may arrive as a number or as text.
+        return join(typed, "").equals(join(name, "")) if names_are_numbers(self.coding) else typed.equals(name)
+
 
 class Setup:
     def __init__(self, page: Page, experiment: Experiment, notation: Notation) -> None:
@@ -45,17 +53,17 @@ class Setup:
         page.worksheet.page_setup.orientation = "portrait"
         page.heading("Setup", "Change a yellow cell and every run retrains. The learning rates are on Compare.")
 
+        self.warning_row = page.row
         data_first = len(dataset.examples.lines) <= _FEW_EXAMPLES
         if data_first:
             self._data()
         else:
-            link_row = page.row
-            page.skip()
+            page.skip(2)
         self.starts = self._starts()
         self._settings()
         self._conventions()
         if not data_first:
-            page.link(link_row, LEFT, "Go to the data ↓", Ref(page.title, page.row + 20, LEFT, None))
+            page.link(self.warning_row + 1, LEFT, "Go to the data ↓", Ref(page.title, page.row + 20, LEFT, None))
             self._data()
 
     def _data(self) -> None:

@@ -5,8 +5,10 @@ from dataclasses import replace
 
 from sheetnet import limits
 from sheetnet.engine.aggregations import SUM_OF_PRODUCTS
-from sheetnet.errors import SheetnetError
+from sheetnet.engine.schedule import Schedule
+from sheetnet.errors import SheetnetError, count
 from sheetnet.experiment.experiment import Experiment
+from sheetnet.formula.expr import symbols
 from sheetnet.notation import Notation
 from sheetnet.sheets.compare import shown_columns
 from sheetnet.sheets.fit import CURVE_POINTS
@@ -14,7 +16,7 @@ from sheetnet.sheets.run_columns import column_groups
 from sheetnet.sheets.surface import BUDGET
 from sheetnet.trace import Trace
 
-_NO_WORKBOOK = "`sheetnet train` writes no workbook, so it has no such limit."
+_NO_WORKBOOK = "`sheetnet train` writes no workbook, so it can go further."
 # Rows that headers, charts and the other sheets' workings may take, beyond those that are counted here.
 _SPARE_ROWS = 30_000
 
@@ -53,47 +55,64 @@ class Size:
         compared = runs * len(shown_columns(experiment, notation))
         self.columns = max(3 + max(map(len, keys)), 2 + compared)
         self.per_example = sum(key.quantity.per_example for each in keys for key in each)
-        self.per_iteration = sum(map(len, keys)) - self.per_example + compared + runs * (not schedule.judges_epochs)
+        self.per_iteration = sum(map(len, keys)) - self.per_example + compared + runs * (not schedule.is_batched)
         self.per_epoch = 3 * runs * schedule.is_batched
+        self.starts = len({(run.network, id(run.start)) for run in experiment.runs}) * schedule.is_batched
+        self.row_bytes = max(map(_row_bytes, traces))
 
         distinct = {key for each in keys for key in each}
-        forward = sum(key.quantity.phase in ("data", "forward", "cost") for key in distinct)
-        coded = len(dataset.examples.lines) * (len(dataset.inputs) + len(dataset.targets)) * dataset.is_recoded
+        self.forward = forward = sum(key.quantity.phase in ("data", "forward", "cost") for key in distinct)
+        texts = sum(bool(coding.categories) for coding in dataset.input_codings + dataset.target_codings)
+        coded = len(dataset.examples.lines) * (len(dataset.inputs) + len(dataset.targets) + texts) * dataset.is_recoded
         passes = 5 * schedule.batch_size + (dataset.test_rows + 1) * runs
         curve = CURVE_POINTS * forward * (len(dataset.inputs) == 1)
         pictures = 2 * BUDGET + 300 * forward + runs * (3_000 + curve + len(dataset.classes) ** 2)
         self.fixed = coded + passes * (forward + 4) + pictures + 16 * len(distinct)
-        self.workings_rows = passes + 4 * len(distinct) + _SPARE_ROWS
+        self.workings_rows = passes + 4 * len(distinct) + len(dataset.examples.lines) * bool(texts) + _SPARE_ROWS
 
     def formulas(self, iterations: int) -> int:
         schedule = replace(self.experiment.schedule, iterations=iterations)
         growing = self.per_example * schedule.rows + self.per_iteration * (iterations + 1)
-        return self.fixed + growing + self.per_epoch * schedule.whole_epochs
+        return self.fixed + growing + self.per_epoch * schedule.whole_epochs + self.forward * self._start_rows(schedule)
+
+    def _start_rows(self, schedule: Schedule) -> int:
+        """Rows on which the starting weights are priced."""
+        part = min(schedule.rows // 5 + 2 * schedule.batch_size, schedule.examples)
+        return self.starts * (schedule.examples if schedule.judges_epochs else part)
 
     def rows(self, iterations: int) -> int:
         schedule = replace(self.experiment.schedule, iterations=iterations)
         data = len(self.experiment.dataset.examples.lines) + _SPARE_ROWS
-        return max(schedule.rows + 10, iterations + self.workings_rows, data)
+        judged = schedule.whole_epochs + self._start_rows(schedule)
+        return max(schedule.rows + 10, iterations + 100, judged + self.workings_rows, data)
+
+    def _excess(self, iterations: int) -> str:
+        """Which limit that many iterations would pass, if any."""
+        if (formulas := self.formulas(iterations)) > limits.FORMULAS:
+            return f"The workbook would hold about {formulas:,} formulas, and the limit is {limits.FORMULAS:,}."
+        if (rows := self.rows(iterations)) > limits.SHEET_ROWS:
+            return f"A sheet would need about {rows:,} rows, and Excel has {limits.SHEET_ROWS:,}."
+        if self.row_bytes * self.experiment.schedule.rows_before(iterations + 1) > limits.SHEET_BYTES:
+            return f"A sheet's formulas would pass the limit of {limits.SHEET_BYTES // 10**9} GB of text."
+        return ""
 
     def check(self) -> None:
         _check_columns(self.columns)
-
-        def is_too_large(iterations: int) -> bool:
-            return self.formulas(iterations) > limits.FORMULAS or self.rows(iterations) > limits.SHEET_ROWS
-
         schedule = self.experiment.schedule
-        if not is_too_large(schedule.iterations):
+        if not (cause := self._excess(schedule.iterations)):
             return
-        if (formulas := self.formulas(schedule.iterations)) > limits.FORMULAS:
-            cause = f"The workbook would hold about {formulas:,} formulas, and the limit is {limits.FORMULAS:,}."
-        else:
-            rows = self.rows(schedule.iterations)
-            cause = f"A sheet would need about {rows:,} rows, and Excel has {limits.SHEET_ROWS:,}."
-        fitting = bisect_right(range(1, min(schedule.iterations, limits.SHEET_ROWS)), False, key=is_too_large)
-        epochs = f" ({fitting // schedule.batches_per_epoch} whole epochs)" * schedule.is_batched
-        cure = (
-            f"{fitting} iterations would fit{epochs}."
-            if fitting
-            else "Not even 1 iteration would fit: use fewer examples, runs or weights."
-        )
+        shorter = range(1, min(schedule.iterations, limits.SHEET_ROWS))
+        fitting = bisect_right(shorter, False, key=lambda iterations: bool(self._excess(iterations)))
+        epochs = f" ({count(fitting // schedule.batches_per_epoch, 'whole epoch')})" * schedule.is_batched
+        cure = f"{fitting} iterations would fit{epochs}."
+        if not fitting:
+            cure = "Not even 1 iteration would fit: use fewer examples, runs or weights."
         raise SheetnetError(f"{cause} {cure} {_NO_WORKBOOK}")
+
+
+def _row_bytes(trace: Trace) -> int:
+    """The text of one example's row. Only a wide backward pass, whose terms are spelt out, comes near the limit."""
+    backward = (
+        expr for key, expr in trace.formulas.items() if key.quantity.phase == "backward" and key.quantity.per_example
+    )
+    return sum(300 + 11 * sum(1 for _ in symbols(expr)) for expr in backward)

@@ -6,7 +6,6 @@ import numpy as np
 
 from sheetnet.engine import quantities as q
 from sheetnet.formula.expr import Expr, Span, symbols
-from sheetnet.formula.functions import SUMPRODUCT
 from sheetnet.sheets import theme
 from sheetnet.sheets.context import guarded
 from sheetnet.sheets.forward import as_weights, examples_at, lay_forward, needed
@@ -63,11 +62,13 @@ class Surface:
         )
         if context.experiment.schedule.examples == 1:
             return losses
-        sums = workings.table(total)
-        sums.number("Point")
+        points_table = workings.table(total)
+        points_table.number("Point")
         scale = 1 if context.experiment.network.averages else context.experiment.schedule.examples
-        cost = SUMPRODUCT(sums.groups(losses, count))
-        return sums.add_span("Cost", guarded(cost if scale == count else cost / count * scale, context.can_overflow))
+        cost = points_table.sums(losses, np.arange(total + 1) * count)
+        return points_table.add_span(
+            "Cost", guarded(cost if scale == count else cost / count * scale, context.can_overflow)
+        )
 
     @property
     def basis(self) -> str:

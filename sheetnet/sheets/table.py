@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from sheetnet.formula.evaluate import evaluate
 from sheetnet.formula.expr import Const, Expr, Ref, Span
+from sheetnet.formula.functions import SUMPRODUCT
 from sheetnet.sheets import theme
 from sheetnet.sheets.page import LEFT, Content, Page, side_by_side
 from sheetnet.xlsx.stamps import OWN_ROW, SLOTS, Stamp, StampCell
@@ -14,10 +15,11 @@ from sheetnet.xlsx.styles import Style
 
 
 class Table:
-    """Takes the page's next rows: one for the headers, then `count` of its own."""
+    """Takes the page's next rows: one for the headers, any that are `spared`, then `count` of its own."""
 
-    def __init__(self, page: Page, count: int, at: int = LEFT) -> None:
-        self.page, self.count, self.top, self.next_column = page, count, page.row + 1, at
+    def __init__(self, page: Page, count: int, at: int = LEFT, spared: int = 0) -> None:
+        self.page, self.count, self.top, self.next_column = page, count, page.row + 1 + spared, at
+        self.header_row = page.row
         self.stamp = Stamp({OWN_ROW: np.arange(self.top, self.top + count)})
         self._slot_of = {self.stamp.rows.tobytes(): OWN_ROW}
         page.sheet.tables.append([self.stamp])
@@ -28,7 +30,7 @@ class Table:
     ) -> Ref:
         """A column of formulas, or of plain values. The result refers to each row's own cell."""
         column, self.next_column = self.next_column, self.next_column + 1
-        self.page.put(self.top - 1, column, header, heading)
+        self.page.put(self.header_row, column, header, heading)
         is_formula = isinstance(content, Expr) and type(content) is not Const
         values = evaluate(content) if isinstance(content, Expr) else content
         if np.ndim(values) == 0:
@@ -64,11 +66,11 @@ class Table:
         """For each row, the cell at the given place in a column that stands elsewhere."""
         return Ref(column.sheet, self.slot(int(column.top) + places), column.left, column.value[places])
 
-    def groups(self, column: Span, size: int) -> Span:
-        """For each row, its share of a column that stands elsewhere and is `size` times as long."""
-        tops = int(column.top) + np.arange(self.count) * size
-        values = column.value[: self.count * size].reshape(self.count, size)
-        return Span(column.sheet, self.slot(tops), column.left, self.slot(tops + size - 1), column.left, values)
+    def sums(self, column: Span, edges: NDArray[Any]) -> Expr:
+        """For each row, the sum of a column that stands elsewhere, from one edge to the next."""
+        totals, rows = np.add.reduceat(column.value[: edges[-1]], edges[:-1]), int(column.top) + edges
+        top, bottom = self.slot(rows[:-1]), self.slot(rows[1:] - 1)
+        return SUMPRODUCT(Span(column.sheet, top, column.left, bottom, column.left, totals[:, None]))
 
     def span(self, *columns: Expr) -> Span:
         """All the rows of neighbouring columns, for use outside the table."""

@@ -6,6 +6,7 @@ from pathlib import Path
 from sheetnet import progress
 from sheetnet.errors import SheetnetError
 from sheetnet.experiment.experiment import Experiment
+from sheetnet.experiment.loading import as_experiment
 from sheetnet.formula.expr import Span
 from sheetnet.notation import Notation
 from sheetnet.results import Result, train
@@ -16,21 +17,25 @@ from sheetnet.sheets.epochs import write_epochs
 from sheetnet.sheets.held_out import write_test
 from sheetnet.sheets.judging import judge_runs, name_runs
 from sheetnet.sheets.landscape import write_landscape
-from sheetnet.sheets.page import Page, span_of
+from sheetnet.sheets.page import LEFT, Page, span_of
 from sheetnet.sheets.predict import write_predict
 from sheetnet.sheets.run import RunSheet
 from sheetnet.sheets.scaled import write_scaled
 from sheetnet.sheets.setup import Setup
 from sheetnet.sheets.size import Size, check_width
 from sheetnet.sheets.step import write_step
+from sheetnet.sheets.validity import data_warning
 from sheetnet.sheets.workings import Workings
 from sheetnet.trace import Trace, trace_step
 from sheetnet.xlsx.book import Book
 from sheetnet.xlsx.package import check_destination, save
 
 
-def build(experiment: Experiment, path: str | os.PathLike[str], *, force: bool = False) -> Result:
+def build(
+    experiment: Experiment | str | os.PathLike[str], path: str | os.PathLike[str], *, force: bool = False
+) -> Result:
     """Train, and write the workbook. A file that is not just as sheetnet wrote it is kept unless `force`."""
+    experiment = as_experiment(experiment)
     check_buildable(experiment, Path(path), force)
     result = train(experiment)
     save(_compose(result), Path(path))
@@ -38,8 +43,6 @@ def build(experiment: Experiment, path: str | os.PathLike[str], *, force: bool =
 
 
 def check_buildable(experiment: Experiment, path: Path, force: bool) -> None:
-    if not isinstance(experiment, Experiment):
-        raise TypeError("build needs an Experiment: make one with sheetnet.load or sheetnet.create.")
     check_destination(path, force)
     if path.suffix.lower() != ".xlsx":
         raise SheetnetError(f"Cannot write {path}: a workbook's name must end in .xlsx.")
@@ -72,7 +75,7 @@ def _compose(result: Result) -> Book:
     front = ["Compare", "Setup", "Step", "Landscape", "Predict", *["Test"] * bool(dataset.test_rows)]
     pages = {title: Page(book, title, theme.SLATE) for title in front}
     run_pages = [Page(book, f"Run {at + 1}", theme.run_colour(at)) for at in range(len(experiment.runs))]
-    back = [*["Epochs"] * schedule.judges_epochs, *["Scaled"] * dataset.is_recoded]
+    back = [*["Epochs"] * schedule.is_batched, *["Scaled"] * dataset.is_recoded]
     pages |= {title: Page(book, title, theme.FADED) for title in back}
     workings = Workings(book)
 
@@ -87,10 +90,13 @@ def _compose(result: Result) -> Book:
         progress.report("Laying out", (at + 1) / (len(run_pages) + 1))
     names = name_runs(context, compare.rates, workings)
     curves = compare.write_iterations(runs, names)
-    if schedule.judges_epochs:
-        curves = write_epochs(pages["Epochs"], context, runs, names)
+    if schedule.is_batched:
+        curves = write_epochs(pages["Epochs"], context, runs, names, workings)
     judged, counts_as_zero = judge_runs(context, runs, names, curves, workings)
     compare.write_summary(judged, counts_as_zero, workings)
+    warning = data_warning(setup, workings)
+    for page, row in ((setup.page, setup.warning_row), (compare.page, compare.summary_row - 1)):
+        page.put(row, LEFT, warning, theme.TEXT.but(colour=theme.BAD, bold=True))
     classes = _class_names(context, workings)
     write_landscape(pages["Landscape"], write_step(pages["Step"], context, judged, workings), judged, classes)
     write_predict(pages["Predict"], context, judged, classes, workings)

@@ -3,14 +3,17 @@
 import os
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from sheetnet import limits, progress
-from sheetnet.errors import SheetnetError
+from sheetnet.errors import SheetnetError, count
 from sheetnet.experiment.experiment import Experiment
+from sheetnet.experiment.loading import as_experiment
+from sheetnet.files import explaining
 from sheetnet.formula.expr import Expr, Span, bind
 from sheetnet.formula.printing import address
 from sheetnet.sheets import rules, theme
@@ -24,7 +27,7 @@ from sheetnet.xlsx.package import check_destination, save
 
 
 def write_exercises(
-    experiment: Experiment,
+    experiment: Experiment | str | os.PathLike[str],
     folder: str | os.PathLike[str],
     *,
     copies: int | None = None,
@@ -35,20 +38,23 @@ def write_exercises(
 
     Without copies or a roster there is one exercise, with the experiment's own numbers.
     """
-    students = _students(copies, roster)
+    experiment, students = as_experiment(experiment), _students(copies, roster)
     check_width(experiment)
     if (weights := len(experiment.network.parameters)) > limits.EXERCISE_WEIGHTS:
         raise SheetnetError(
             f"The network has {weights:,} weights, and the limit for an exercise is {limits.EXERCISE_WEIGHTS:,}."
         )
-    digits = max(len(str(len(students))), 2)
-    stems = [
-        f"{number:0{digits}}-{_safe(name) if roster is not None else 'exercise'}"
-        for number, name in enumerate(students, 1)
-    ]
-    paths = [Path(folder, f"{stem}.xlsx") for stem in [*(stems or ["exercise"]), "answer-key"]]
+    names = _file_names(students, is_roster=roster is not None)
+    paths = [Path(folder, f"{name}.xlsx") for name in [*names, "answer-key"]]
     for path in paths:
         check_destination(path, force)
+    with explaining("read", Path(folder)):
+        orphans = sorted(set(Path(folder).glob("exercise*.xlsx")) - set(paths)) if paths[-1].exists() else []
+    if orphans and not force:
+        raise SheetnetError(
+            f"{folder} holds {count(len(orphans), 'earlier exercise')}, such as {orphans[0].name}, whose answers "
+            "would be lost with the old key. Choose another folder, or give --force."
+        )
 
     problem = Problem(experiment)
     numbers = problem.numbers_for(students) if students else [problem.own_numbers()]
@@ -76,8 +82,21 @@ def _students(copies: int | None, roster: str | os.PathLike[str] | Sequence[str]
     return [f"Copy {number}" for number in range(1, (copies or 0) + 1)] if roster is None else list(map(str, roster))
 
 
+def _file_names(students: list[str], is_roster: bool) -> list[str]:
+    """A student's file keeps its name when the roster grows. The prefix avoids the names that Windows reserves."""
+    if not is_roster:
+        digits = max(len(str(len(students))), 2)
+        return [f"exercise-{number:0{digits}}" for number in range(1, len(students) + 1)] or ["exercise"]
+    seen, names = Counter[str](), []
+    for name in map(_safe, students):
+        # Some file systems ignore letter case.
+        seen[name.casefold()] += 1
+        names.append(f"exercise-{name}" + f"_{seen[name.casefold()]}" * (seen[name.casefold()] > 1))
+    return names
+
+
 def _safe(name: str) -> str:
-    """Letters, digits and hyphens. The number before it keeps equal names, and those that Windows reserves, apart."""
+    """Letters, digits and hyphens."""
     kept = "".join(
         each if unicodedata.category(each)[0] in "LMN" else "-" for each in unicodedata.normalize("NFC", name)
     )

@@ -75,10 +75,14 @@ def _skeleton(book: Book) -> dict[str, bytes]:
 
 
 def _with_cells(xml: bytes, sheet: Sheet) -> Iterator[tuple[bytes, int]]:
+    dimension = sheet.dimension
     head, tail = re.split(rb"<sheetData\s*/>|<sheetData>.*</sheetData>", xml)
-    yield re.sub(rb'(?<=<dimension ref=")[^"]*', sheet.dimension.encode(), head) + b"<sheetData>", 0
+    yield re.sub(rb'(?<=<dimension ref=")[^"]*', dimension.encode(), head) + b"<sheetData>", 0
     yield from sheet.rows_xml()
-    yield b"</sheetData>" + tail, 0
+    # Excel would put a green warning on each sum over one block of a column, and on each label that reads as a number.
+    checks = 'formula="1" formulaRange="1" numberStoredAsText="1"'
+    ignored = f'<ignoredErrors><ignoredError sqref="{dimension}" {checks}/></ignoredErrors>'.encode()
+    yield b"</sheetData>" + re.sub(rb"(?=<drawing |</worksheet>)", ignored, tail, count=1), 0
 
 
 def _completed(name: str, xml: bytes, book: Book) -> bytes:
