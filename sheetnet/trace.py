@@ -123,8 +123,9 @@ class _Tracer(Tape):
     def _name(self, key: Key, expr: Expr) -> Expr:
         if (known := self.trace.find(key)) is not None:
             return known
-        # Every weight keeps a gradient and a memory of its own, and every neuron an output, even as a plain copy.
-        if type(expr) in (Symbol, Const) and key.quantity.extent != "weight" and key.quantity is not q.OUTPUT:
+        # Every weight keeps its gradient and memory, and every neuron its sum and output, even as a plain copy.
+        is_kept = key.quantity.extent == "weight" or key.quantity in (q.SUM, q.OUTPUT)
+        if type(expr) in (Symbol, Const) and not is_kept:
             self.trace.aliases[key] = expr
             return expr
         self.trace.formulas[key] = expr

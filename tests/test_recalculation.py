@@ -1,8 +1,11 @@
 """Written workbooks, recalculated by other programs, against what is stored in them and against the engine."""
 
+from itertools import product
+
 import numpy as np
 import pandas as pd
 import pytest
+from oracle import AGGREGATIONS
 from pytest import approx
 from random_experiments import random_settings, with_mixed_runs
 from spreadsheets import Package, differences, stored
@@ -121,6 +124,18 @@ def test_overflow_stops_a_run_without_errors(layers, recalculate, tmp_path):
         for outcome, course in zip(result.outcomes, result.courses, strict=True):
             assert values[f"verdict_{outcome.run}"] == outcome.verdict
             assert list(values.column(f"Run {outcome.run}", "η")) == approx(course.rates)
+
+
+def test_every_layer_of_one_input_and_one_neuron_builds(tmp_path):
+    """Here most quantities are mere copies of others, and get no column."""
+    for activation, aggregation, bias in product(["linear", "relu", "sigmoid"], AGGREGATIONS, [True, False]):
+        layers = [
+            {"size": 1, "activation": activation, "aggregation": aggregation, "weights": [[0.7]], "bias": bias}
+        ] * 2
+        experiment = sheetnet.create([1, 2], [0.5, 0.2], layers=layers, learning_rates=[0.01], iterations=2)
+        sheetnet.build(experiment, tmp_path / "book.xlsx")
+        assert_follows_engine(values := stored(tmp_path / "book.xlsx"), experiment)
+        assert values["gradient_check"] == "OK"
 
 
 def test_pandas_reads_the_stored_values(built):
