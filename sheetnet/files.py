@@ -10,9 +10,18 @@ from typing import BinaryIO
 from sheetnet.errors import SheetnetError
 
 
+def can_name_a_file(text: str) -> bool:
+    try:
+        return b"\0" not in os.fsencode(text)
+    except UnicodeError:
+        return False
+
+
 @contextmanager
 def explaining(action: str, path: Path) -> Iterator[None]:
     """Turn the system's refusal into a message such as "Cannot read x.csv: No such file"."""
+    if not can_name_a_file(str(path)):
+        raise SheetnetError(f"Cannot {action} {path}: this system does not allow one of the characters in its name.")
     try:
         yield
     except OSError as error:

@@ -130,7 +130,7 @@ def training():
         )
 
 
-def _sized(examples=20, width=8, iterations=200, batch=None):
+def _sized(examples=20, width=8, iterations=200, batch=None, hidden=(8,)):
     random = np.random.default_rng(0)
     inputs, targets = (
         random.normal(size=(examples, width)).round(3).tolist(),
@@ -139,7 +139,7 @@ def _sized(examples=20, width=8, iterations=200, batch=None):
     training = (
         f"learning_rates = [0.01, 0.1]\niterations = {iterations}\nbatch_size = {batch or examples}\nshuffle = true"
     )
-    layers = '[[layers]]\nsize = 8\nactivation = "tanh"\n[[layers]]'
+    layers = "".join(f'[[layers]]\nsize = {size}\nactivation = "tanh"\n' for size in hidden) + "[[layers]]"
     Path("sized.toml").write_text(f"[data]\ninputs = {inputs}\ntargets = {targets}\n{layers}\n[training]\n{training}\n")
     seconds, megabytes = command("build", "sized.toml", "-o", "sized.xlsx", tries=2)
     return seconds / Package("sized.xlsx").formula_count() * 1e9, megabytes
@@ -150,7 +150,8 @@ def scaling():
         ("iterations", {}, {"iterations": 2000}),
         ("iterations, in batches of 7", {"examples": 100, "batch": 7, "iterations": 500}, {"iterations": 5000}),
         ("examples", {}, {"examples": 200}),
-        ("weights", {"width": 20}, {"width": 218}),
+        ("weights, 177 to 1,761", {"width": 20}, {"width": 218}),
+        ("weights, 807 to 7,651", {"width": 2, "iterations": 50, "hidden": (26, 26)}, {"hidden": (85, 85)}),
     ):
         (before, memory), (after, more_memory) = _sized(**common), _sized(**common | more)
         figures = (
@@ -196,7 +197,7 @@ def commands():
         ("`build` (the walkthrough)", ["build"]),
         ("`build digits`", ["build", "digits"]),
         ("`build --data`, 5,000 rows", ["build", "--data", "own.csv", "--label", "size"]),
-        ("`build`, the largest allowed", ["build", "complete-network", "--iterations", 46_000]),
+        ("`build`, the largest allowed", ["build", "complete-network", "--iterations", 42_000]),
         ("`train iris --save`", ["train", "iris", "--save", "model.json"]),
         ("`train xor --history`, 100,000 iterations", ["train", "xor", "--iterations", 100_000, "--history", "h.csv"]),
         ("`predict`, a million rows", ["predict", "model.json", "million.csv"]),

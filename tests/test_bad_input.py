@@ -38,7 +38,7 @@ WEIGHTS, RATES = "weights = [[0.5, 0.25]]", "learning_rates = [0.1]"
         ("[data]", "iterations = 5\n[data]", "It belongs under [training]"),
         ("[[layers]]", "[layers]", "must be written as [[layers]]"),
         (WEIGHTS, 'activation = "sigmod"', "Unknown activation 'sigmod' in layer 1. Did you mean 'sigmoid'?"),
-        (WEIGHTS, 'activation = "ReLU"', "Did you mean 'relu'?"),
+        ("inputs = [[1, 2]]\ntargets = [[1]]", 'file = "a\\u0000.csv"\nlabel = "y"', "Cannot read"),
         (RATES, 'optimizer = "adamw"', "Did you mean 'adam'?"),
         (RATES, 'loss = "mse"', "Choose from: squared_error"),
         (
@@ -60,7 +60,7 @@ WEIGHTS, RATES = "weights = [[0.5, 0.25]]", "learning_rates = [0.1]"
         ("[0.1]", "[0.1", "not valid TOML"),
         (RATES, "iterations = 2.5", "expected a whole number"),
         (RATES, "iterations = 5\nepochs = 2", "Both iterations and epochs"),
-        (RATES, "momentum = 0.5", "no run uses momentum"),
+        (RATES, "momentum = 0.5", "momentum in [training] would do nothing"),
         (RATES, 'loss = "cross_entropy"', "must be sigmoid or softmax, not linear"),
         (RATES, RATES + "\n[[runs]]\nlearning_rate = 1", "Both learning_rates and [[runs]]"),
         (RATES, '[[runs]]\nlearning_rate = 1\nactivation = "tanh"', "the network has none"),
@@ -89,6 +89,11 @@ def test_the_message_names_the_cause(old, new, words, tmp_path):
 def test_a_file_from_windows_notepad_loads(tmp_path):
     (tmp_path / "notepad.toml").write_bytes(b"\xef\xbb\xbf" + GOOD.replace("\n", "\r\n").encode())
     assert sheetnet.load(tmp_path / "notepad.toml").start.tolist() == [0.5, 0.25, 0]
+
+
+def test_names_are_read_in_any_letter_case():
+    experiment = sheetnet.create([1], [2], layers=[{"activation": "Leaky ReLU"}], optimizer="Adam")
+    assert (experiment.network.layers[0].activation.name, experiment.runs[0].optimizer.name) == ("leaky_relu", "adam")
 
 
 def test_arrays_are_checked_too():

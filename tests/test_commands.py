@@ -164,3 +164,13 @@ def test_diverged_runs_give_a_history_but_no_model(command, tmp_path):
     done = command("train", "single-weight", "--rates", 5, "--history", "h.csv", "--save", "m.json")
     assert done.returncode == 2 and "diverged" in done.stderr
     assert [path.name for path in tmp_path.iterdir()] == ["h.csv"]
+
+
+def test_a_roster_with_accents_under_an_ascii_locale(command, tmp_path):
+    (tmp_path / "roster.txt").write_text("Élève 1\nÉlève 2\n", "utf-8")
+    locale = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0", "PYTHONIOENCODING": "ascii"}
+    assert command("exercise", "single-weight", "--roster", "roster.txt", env=locale).returncode == 0
+    assert [stored(path)["Exercise!B5"] for path in sorted((tmp_path / "exercises").glob("ex*"))] == [
+        "Élève 1",
+        "Élève 2",
+    ]

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 # Work that ends sooner than this needs no bar.
 _PATIENCE_SECONDS = 0.7
+# No-break spaces, and the joiners that emoji and some scripts need.
+_HARMLESS = "\xa0\u202f\u200c\u200d"
 
 
 def tolerate_any_console() -> None:
@@ -27,7 +29,7 @@ def tolerate_any_console() -> None:
 
 def printable(text: str) -> str:
     """Users' text must not move the cursor, colour the terminal or start a line of its own."""
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+    return "".join(each if each.isprintable() or each in _HARMLESS else ascii(each)[1:-1] for each in text)
 
 
 def say(*lines: str) -> None:

@@ -39,7 +39,7 @@ class SumOfProducts:
         return tape.total_products(delta, x)
 
     def input_signal(self, delta: Tensor, w: Tensor, x: Tensor, tape: Tape) -> Tensor:
-        return (delta.mT @ w).mT
+        return w.mT @ delta
 
 
 @dataclass(frozen=True)

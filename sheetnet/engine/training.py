@@ -124,12 +124,20 @@ class _Trainer:
             for at, latest in enumerate(state):
                 self.state[at][n + 1] = latest
 
-        counted, y = schedule.is_member(stretch)[:, None, None], targets[:, None]
-        losses = np.where(counted, step.losses(network, sums, outputs, y, tape), 0)
+        self._measure(stretch, sums, outputs, targets[:, None] if schedule.is_batched else self.problem.targets)
+
+    def _measure(self, stretch: slice, z: Tensor, a: Tensor, y: Tensor) -> None:
+        network, tape, schedule = self.network, self.tape, self.problem.schedule
+        is_ragged = schedule.examples % schedule.batch_size > 0
+
+        def counted(amounts: Tensor) -> Tensor:
+            return np.where(schedule.is_member(stretch)[:, None, None], amounts, 0) if is_ragged else amounts
+
+        losses = counted(step.losses(network, z, a, y, tape))
         costs = step.cost(network, losses, schedule.sizes[stretch, None, None], tape)[..., 0]
         self.costs[stretch] = np.where(np.isnan(costs), np.inf, costs)
         if self.problem.has_classes:
-            self.right[stretch] = tape.total(counted * step.is_right(network, outputs, y, tape))[..., 0]
+            self.right[stretch] = tape.total(counted(step.is_right(network, a, y, tape)))[..., 0]
 
     def _batches(self, table: Tensor, stretch: slice) -> Tensor:
         if self.problem.schedule.is_batched:

@@ -11,7 +11,7 @@ from msgspec import structs
 from sheetnet import progress
 from sheetnet.datasets.dataset import Dataset
 from sheetnet.engine import step
-from sheetnet.engine.activations import ACTIVATIONS, SIGMOID
+from sheetnet.engine.activations import SIGMOID
 from sheetnet.engine.network import Network
 from sheetnet.engine.optimizers import OPTIMIZERS
 from sheetnet.engine.schedule import Schedule
@@ -152,9 +152,7 @@ class Audition:
 
     @cached_property
     def _constants(self) -> dict[str, float]:
-        users = [*(each.constants for each in ACTIVATIONS.values()), *(each.constants for each in OPTIMIZERS.values())]
-        given = structs.asdict(self.settings.training)
-        return {c.name: c.default if given[c.name] is None else given[c.name] for each in users for c in each}
+        return networks.constant_values(self.settings.training)
 
     def _try(self, settings: Settings, network: Network, optimizer: str, schedule: Schedule, budget: int) -> Plan:
         inputs, targets = self._parts[0]

@@ -100,7 +100,7 @@ def _optimizer_choices(settings: Settings) -> list[str]:
     if training.optimizer:
         return [training.optimizer]
     uses = {
-        name: sum(getattr(training, constant.name) is not None for constant in optimizer.constants)
+        name: sum(getattr(training, constant.name, None) is not None for constant in optimizer.constants)
         for name, optimizer in OPTIMIZERS.items()
     }
     if most := max(uses.values()):

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from sheetnet.datasets.columns import Examples
 from sheetnet.datasets.dataset import Dataset
-from sheetnet.engine.activations import ACTIVATIONS, Activation
+from sheetnet.engine.activations import Activation
 from sheetnet.engine.network import Network
 from sheetnet.engine.optimizers import OPTIMIZERS, Optimizer
 from sheetnet.engine.schedule import Schedule
@@ -117,13 +117,10 @@ def _constants_of(runs: list[Run]) -> list[Constant]:
 
 
 def _constant_values(training: TrainingSettings, runs: list[Run]) -> dict[str, float]:
-    values = {constant.name: constant.default for constant in _constants_of(runs)}
-    users: list[Activation | Optimizer] = [*ACTIVATIONS.values(), *OPTIMIZERS.values()]
-    for user in users:
-        for constant in user.constants:
-            if (given := getattr(training, constant.name)) is None:
-                continue
-            if constant.name not in values:
-                raise SheetnetError(f"{constant.name} in [training] would do nothing, because no run uses {user.name}.")
-            values[constant.name] = given
-    return values
+    values, used = networks.constant_values(training), [constant.name for constant in _constants_of(runs)]
+    for name in values:
+        if name not in used and getattr(training, name, None) is not None:
+            raise SheetnetError(
+                f"{name} in [training] would do nothing, because no run's optimizer or activation uses it."
+            )
+    return {name: values[name] for name in used}

@@ -4,17 +4,19 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from msgspec import structs
 
 from sheetnet import limits
 from sheetnet.engine.activations import ACTIVATIONS, SIGMOID, SOFTMAX
 from sheetnet.engine.aggregations import AGGREGATIONS, DIVISIONS, PAIR, SUM_OF_PRODUCTS
 from sheetnet.engine.losses import CROSS_ENTROPY, LOSSES
 from sheetnet.engine.network import Layer, Network
+from sheetnet.engine.optimizers import OPTIMIZERS
 from sheetnet.engine.step import forward
 from sheetnet.engine.tape import Quantity, Tape, Tensor
 from sheetnet.errors import SheetnetError, count
 from sheetnet.experiment.numbers import matrix, vector
-from sheetnet.experiment.settings import LayerSettings, RunSettings, Settings
+from sheetnet.experiment.settings import LayerSettings, RunSettings, Settings, TrainingSettings
 
 # A random start is rounded, so that the digits on the sheet are the whole number.
 _START_DECIMALS = 4
@@ -122,6 +124,13 @@ def _biases(given: Any, layer: Layer, name: str) -> Tensor:
             f"{name} has {count(len(biases), 'number')}, but the layer has {count(layer.size, 'neuron')}."
         )
     return biases
+
+
+def constant_values(training: TrainingSettings) -> dict[str, float]:
+    """Every constant that some activation or optimiser uses: as given, or its default."""
+    kinds = [*(each.constants for each in ACTIVATIONS.values()), *(each.constants for each in OPTIMIZERS.values())]
+    given = {name: value for name, value in structs.asdict(training).items() if value is not None}
+    return {each.name: given.get(each.name, each.default) for constants in kinds for each in constants}
 
 
 def check_sense(network: Network, targets: Tensor) -> None:

@@ -132,8 +132,11 @@ def parse(document: dict[str, Any]) -> Settings:
     places += [(f"run {n}", run) for n, run in enumerate(settings.runs, 1)]
     for place, section in places:
         for key, choices in _CHOICES.items():
-            if (name := getattr(section, key, None)) is not None and name not in choices:
-                raise SheetnetError(f"Unknown {key} {name!r} in {place}. {suggest(name, choices)}")
+            if (name := getattr(section, key, None)) is not None:
+                # "Leaky ReLU" can only mean leaky_relu.
+                if (plain := re.sub(r"[\s-]+", "_", name.strip().casefold())) not in choices:
+                    raise SheetnetError(f"Unknown {key} {name!r} in {place}. {suggest(name, choices)}")
+                setattr(section, key, plain)
     return settings
 
 

@@ -86,7 +86,7 @@ def _index(span: Span, row: Expr, column: Expr | None = None) -> Any:
     return span.value[int(position)] if 0 <= position < len(span.value) else np.nan
 
 
-def _match(wanted: Any, values: Any, exact: int) -> float:
+def _match(wanted: Any, values: Any, _exact: int) -> float:
     found = np.flatnonzero(values == wanted)
     return float(found[0] + 1) if len(found) else np.nan
 

@@ -6,14 +6,16 @@ The lines stand in one list on Workings, so that Step can show any of them by it
 from itertools import groupby
 from typing import NamedTuple
 
+import numpy as np
+
 from sheetnet.engine import quantities as q
 from sheetnet.formula.equation import pieces
-from sheetnet.formula.expr import Call, Expr, Operand, Ref, bind, call
+from sheetnet.formula.expr import Call, Expr, Operand, Ref, bind, call, symbols
 from sheetnet.formula.functions import INDEX, add_up, as_text, join
 from sheetnet.sheets import theme
 from sheetnet.sheets.context import guarded
 from sheetnet.sheets.page import span_of
-from sheetnet.sheets.picks import Picks, bracketed
+from sheetnet.sheets.picks import ONE, Picks, bracketed
 from sheetnet.trace import Key, Trace, in_lecture_order
 
 _MOST_PATHS = 4
@@ -28,11 +30,13 @@ class Line(NamedTuple):
     result: Operand
 
 
-def batch_term(expr: Expr) -> Expr:
-    """One example's share of a cost or a gradient."""
-    if type(expr) is Call and expr.name == "/":
-        expr = expr.args[0]
-    return expr.args[0] if type(expr) is Call and expr.name == "OVER" else expr
+def factors_of(trace: Trace, key: Key) -> tuple[Key, Key]:
+    """One example's share of the cost or of a gradient is the product of these two: for a gradient, δ and ∂z/∂w."""
+    term = trace.formulas[key]
+    for wrapper in ("/", "OVER"):
+        term = term.args[0] if type(term) is Call and term.name == wrapper else term
+    first, second, *_ = *symbols(term), ONE
+    return first, second
 
 
 class Board:
@@ -44,9 +48,8 @@ class Board:
         # The chain rule also needs the signals that are only another quantity's copy.
         copies = {key for trace in traces for key in trace.aliases if key.quantity is q.OUTPUT_SIGNAL} - set(self.keys)
         self.workings.topic("Step: its lines")
-        self.workings.line(
-            "Meaning", "Equation", "Numbers", "Result", "Rest of the batch", "As text", style=theme.COLUMN
-        )
+        self._rests = {} if traces[0].one_example else self._rests_of_batch()
+        self.workings.line("Meaning", "Equation", "Numbers", "Result", style=theme.COLUMN)
         self._cells: list[list[Ref]] = []
         self.numbers = {
             key: self._add(self._explain(key)) for key in [*self.keys, *in_lecture_order(self.network, copies)]
@@ -106,20 +109,31 @@ class Board:
             result = picks.by_run(lambda trace: self._computed(trace.formulas[key]))
         else:
             result = picks.result(key)
-        others = self._rest_of_batch(key, result)
+        others = self._rests.get(key)
         numbers = picks.by_run(
             lambda trace: "" if (expr := formula(trace)) is None else join("= ", self._filled(expr, others))
         )
         return Line(notation.meaning(key), picks.by_run(equation), numbers, result)
 
-    def _rest_of_batch(self, key: Key, result: Expr) -> Expr | None:
-        """What the other examples add to a sum over the batch, as text, beside the line that is being written."""
-        if key.quantity not in (q.COST, q.GRADIENT) or self.context.traces[0].one_example:
-            return None
-        own = self.picks.by_run(lambda trace: bind(batch_term(trace.formulas[key]), self.picks.value.__getitem__))
-        total = result * self.picks.size if self.network.averages else result
-        rest = self.workings.put(self.workings.row, 6, guarded(total - own, self.context.can_overflow), theme.NUMBER)
-        return self.workings.put(self.workings.row, 7, bracketed(rest, as_text(rest)), theme.PLAIN)
+    def _rests_of_batch(self) -> dict[Key, Expr]:
+        """For the cost and each gradient, what the other examples add to its sum, as text."""
+        picks = self.picks
+        keys = [key for key in self.keys if key.quantity in (q.COST, q.GRADIENT)]
+        table = self.workings.table(len(keys))
+        table.words("Sum over the batch", [self.notation.symbol(key) for key in keys])
+
+        def factor(side: int) -> Expr:
+            place = picks.listed(
+                table, "Factor", lambda trace: [picks.places[factors_of(trace, key)[side]] + 1 for key in keys]
+            )
+            return INDEX(picks.values, place)
+
+        result = table.pick(picks.values, np.array([picks.places[key] for key in keys]))
+        total = result * picks.size if self.network.averages else result
+        rest = table.add("The other examples", guarded(total - factor(0) * factor(1), self.context.can_overflow))
+        texts = table.add_span("As text", bracketed(rest, as_text(rest)), theme.PLAIN)
+        self.workings.skip()
+        return {key: texts.at(at) for at, key in enumerate(keys)}
 
     def _add_paths(self, key: Key) -> int:
         """A hidden neuron's signal, term by term: one path through each neuron of the next layer."""

@@ -5,13 +5,13 @@ from typing import Any
 
 from sheetnet.engine import quantities as q
 from sheetnet.engine.activations import LINEAR
-from sheetnet.formula.expr import Call, Expr, Ref, Span, Symbol
+from sheetnet.formula.expr import Expr, Ref, Span
 from sheetnet.formula.functions import AND, IF, INDEX, MAX, MIN, SUMPRODUCT, as_text, join
 from sheetnet.sheets import theme
-from sheetnet.sheets.board import Board, Line, batch_term
+from sheetnet.sheets.board import Board, Line, factors_of
 from sheetnet.sheets.context import guarded
 from sheetnet.sheets.page import span_of
-from sheetnet.sheets.picks import ONE, bracketed
+from sheetnet.sheets.picks import bracketed
 from sheetnet.trace import Key, Trace, keys_of
 
 _MOST_EXAMPLES = 4
@@ -109,7 +109,9 @@ class ChainRule:
 
         local = self._fact(
             "Last factor",
-            lambda trace: [picks.places[_local_slope(trace, at)] + 1 for at in range(len(self.parameters))],
+            lambda trace: [
+                picks.places[factors_of(trace, Key(q.GRADIENT, 0, at))[1]] + 1 for at in range(len(self.parameters))
+            ],
         )
         z = self._of_neuron("What the weight feeds", sum_symbol)
         local_symbol = keep("Last factor's symbol", join("∂", z, "/∂", name))
@@ -191,10 +193,3 @@ class ChainRule:
                 "Sum over the batch", join("∂C/∂", self.name, " = Σ ∂L/∂", self.name), join("= ", as_text(total)), total
             )
         return [*((line, False) for line in lines), (last, True)]
-
-
-def _local_slope(trace: Trace, weight: int) -> Key:
-    """∂z/∂w: what δ is multiplied by in the weight's gradient."""
-    term = batch_term(trace.formulas[Key(q.GRADIENT, 0, weight)])
-    factor = term.args[1] if type(term) is Call else None
-    return factor.key if type(factor) is Symbol else ONE

@@ -50,7 +50,8 @@ class Fit:
         self.targets = [points.add_span("target", points.pick(each, rows)) for each in targets[: len(self.outputs)]]
         low, high = keep("Lowest target", MIN(*self.targets)), keep("Highest target", MAX(*self.targets))
         # An untrained or wild network must not flatten the examples.
-        room = keep("Room", IF(high > low, high - low, 4 * MAX(ABS(low), 1)))
+        generous = 4 * MAX(ABS(low), ABS(high), 1)
+        room = keep("Room", IF(high > low, 2 * (high - low), generous) if len(rows) > 1 else generous)
         self.bounds = low - room, high + room
         self.table = table = workings.table(CURVE_POINTS)
         self.along = table.add(

@@ -77,7 +77,7 @@ def shows_regions(context: Context) -> bool:
     )
 
 
-def _opening_pick(context: Context, runs: list[Judged]) -> tuple[int, int, str]:
+def _opening_pick(context: Context, runs: list[Judged]) -> tuple[int, int, int, str]:
     """The first run that converged or else the best, at a moment and a weight where there is something to see."""
 
     def rank(run: Judged) -> tuple[bool, float]:
@@ -90,12 +90,15 @@ def _opening_pick(context: Context, runs: list[Judged]) -> tuple[int, int, str]:
         iteration = (sheet.course.stopped_at or sheet.schedule.iterations) * 3 // 4
     sizes = np.abs([sheet.cell(Key(q.GRADIENT, 0, at), iteration).value for at in sheet.network.trained_in(0)])
     weight = 0 if sizes[0] > 0.1 * sizes.max() else int(np.nan_to_num(sizes).argmax())
-    return runs.index(run) + 1, iteration, context.notation.parameters[weight]
+    # An input of 0 would make every line about this weight 0.
+    source = Key(q.INPUT, 0, sheet.network.parameters[weight].source or 0)
+    example = int((sheet.values[source][iteration, : sheet.schedule.sizes[iteration]] != 0).argmax())
+    return runs.index(run) + 1, iteration, example + 1, context.notation.parameters[weight]
 
 
 def _write_pickers(page: Page, context: Context, runs: list[Judged]) -> Pickers:
     schedule = context.experiment.schedule
-    run, iteration, weight = _opening_pick(context, runs)
+    run, iteration, example, weight = _opening_pick(context, runs)
     examples = (
         f"Example{' of the batch' * schedule.is_batched} (1 to {schedule.batch_size})"
         if schedule.batch_size > 1
@@ -109,7 +112,7 @@ def _write_pickers(page: Page, context: Context, runs: list[Judged]) -> Pickers:
     ]
     page.line(*titles, style=theme.HEADER.but(align="center"), height=20)
     cells = page.line(
-        run, iteration, 1, weight, style=theme.EDITABLE.but(align="center", size=14, bold=True), height=26
+        run, iteration, example, weight, style=theme.EDITABLE.but(align="center", size=14, bold=True), height=26
     )
     for name, cell in zip(("run", "iteration", "example", "weight"), cells, strict=True):
         page.name(f"step_{name}", cell)

@@ -33,6 +33,7 @@ class Workings(Page):
         """A labelled result. Within a topic, the runs' results with the same label share a row."""
         if label not in self._rows:
             self._rows[label] = int(self.line(label, style=theme.COUNTER)[0].row)
+        assert LEFT + 1 + run not in self.sheet.cells[self._rows[label]], f"{label} is kept twice"
         return self.put(self._rows[label], LEFT + 1 + run, wrap(expr), theme.PLAIN)
 
     def table(self, count: int) -> Table:

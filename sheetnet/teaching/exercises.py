@@ -13,7 +13,7 @@ from sheetnet import limits, progress
 from sheetnet.errors import SheetnetError, count
 from sheetnet.experiment.experiment import Experiment
 from sheetnet.experiment.loading import as_experiment
-from sheetnet.files import explaining
+from sheetnet.files import can_name_a_file, explaining
 from sheetnet.formula.expr import Expr, Span, bind
 from sheetnet.formula.printing import address
 from sheetnet.sheets import rules, theme
@@ -97,8 +97,9 @@ def _file_names(students: list[str], is_roster: bool) -> list[str]:
 
 def _safe(name: str) -> str:
     """Letters, digits and hyphens."""
+    letters = unicodedata.normalize("NFC", name)
     kept = "".join(
-        each if unicodedata.category(each)[0] in "LMN" else "-" for each in unicodedata.normalize("NFC", name)
+        each if unicodedata.category(each)[0] in "LMN" and can_name_a_file(each) else "-" for each in letters
     )
     return re.sub("-+", "-", kept)[:50].strip("-") or "student"
 
