@@ -13,6 +13,11 @@ ROUNDING = 1e-12
 Keep = Callable[[str, Expr], Expr]
 
 
+def _within(amount: Expr, share: float, whole: Expr) -> Expr:
+    """Whether the amount is at most that share of the whole. As a ratio, since some programs take tiny costs for 0."""
+    return IFERROR(amount / whole <= share, amount <= 0)
+
+
 class Trend:
     """What the cost did in the last three tenths of the run."""
 
@@ -40,7 +45,7 @@ class Trend:
         # Periods that are not whole epochs hold different examples, so their costs differ even at rest.
         is_comparable = schedule.judges_epochs or not schedule.is_batched
         noise = 0.3 if schedule.is_batched else 0.01
-        self.falls_well = keep("Falls quickly", level < 0.7 * before)
+        self.falls_well = keep("Falls quickly", _within(level, 0.7, before))
         is_rough = AND(rise > noise * level, rise > noise / 30 * self.first)
         self.is_rough = keep("Bounces widely", is_rough) if is_comparable else Const(0)
         is_at_peak = AND(self.final >= MAX(costs), recent <= 0.9 * earlier)
@@ -49,9 +54,9 @@ class Trend:
             "Keeps growing", AND(is_above_start, -recent > 1e-6 * level, OR(is_at_peak, self.final > 1000 * self.first))
         )
         is_flat = AND(
-            ABS(recent) <= 1e-9 * level, OR(ABS(recent) <= 1e-3 * ABS(self.fall), ABS(self.fall) <= 1e-14 * level)
+            _within(ABS(recent), 1e-9, level), OR(ABS(recent) <= 1e-3 * ABS(self.fall), ABS(self.fall) <= 1e-14 * level)
         )
-        self.crawls = keep("Hardly changes", ABS(recent) <= 0.02 * level)
+        self.crawls = keep("Hardly changes", _within(ABS(recent), 0.02, level))
         self.has_stalled = AND(self.crawls, ABS(recent) <= 0.02 * ABS(self.fall))
         is_nearly_done = AND(self.crawls, self.to_come <= 0.01 * MIN(self.final, ABS(self.fall)))
         signs = [is_flat, is_nearly_done]

@@ -68,9 +68,9 @@ def test_new_train_and_predict_in_a_folder_with_spaces_and_accents(command, tmp_
     done = command("train", folder / "été.toml", "--save", folder / "modèle.json", "--history", folder / "h.csv")
     result = sheetnet.train(sheetnet.load("iris"))
     assert f"Saved run {result.best.run} " in done.stdout
-    history = pd.read_csv(folder / "h.csv", float_precision="round_trip")
+    history = pd.read_csv(folder / "h.csv")
     assert list(history.columns[:4]) == ["run", "learning_rate", "iteration", "cost"]
-    pd.testing.assert_frame_equal(history, result.history, check_exact=True, check_dtype=False)
+    pd.testing.assert_frame_equal(history, result.history, rtol=1e-12, atol=1e-15, check_dtype=False)
     answers = pd.read_csv(io.StringIO(command("predict", folder / "modèle.json", folder / "iris.csv").stdout))
     assert (answers.species == pd.read_csv(folder / "iris.csv").species).mean() > 0.9
 

@@ -163,9 +163,6 @@ def test_the_heat_map_and_regions_are_those_of_the_picked_network(recalculate, b
 
 @pytest.mark.parametrize("name", ["iris", "digits", "xor"])
 def test_the_explaining_sheets_stay_small(name, tmp_path):
-    def extras(**length):
-        sheetnet.build(sheetnet.load(name, **length), tmp_path / "book.xlsx")
-        package = Package(tmp_path / "book.xlsx")
-        return sum(len(package.formulas(sheet)) for sheet in ("Step", "Landscape", "Workings"))
-
-    assert extras(epochs=20) < 40_000
+    sheetnet.build(sheetnet.load(name, epochs=20), tmp_path / "book.xlsx")
+    package = Package(tmp_path / "book.xlsx")
+    assert sum(len(package.formulas(sheet)) for sheet in ("Step", "Landscape", "Workings")) < 40_000

@@ -111,12 +111,16 @@ class Handout:
             onwards[key] = self.marking.put(row, LEFT + 3, IF(ISNUMBER(answer), answer, carried))
             allowed = self.marking.put(row, LEFT + 4, self._allowed_error(key, carried))
             is_right = _matches(answer, right, self.marking.put(row, LEFT + 5, self._allowed_error(key, right)))
+            follows = _matches(answer, carried, allowed)
+            if not any(layer.activation.has_kink for layer in problem.network.layers):
+                # One 0 makes every later product 0, so a column of zeros would earn half the marks for no work.
+                follows = AND(follows, NOT(carried.equals(0)))
             mark = first_of(
                 [
                     (IFERROR(join(answer, "").equals(""), 0), ""),
                     (NOT(ISNUMBER(answer)), WRONG),
                     (is_right, RIGHT),
-                    (_matches(answer, carried, allowed), CARRIED),
+                    (follows, CARRIED),
                 ],
                 WRONG,
             )
