@@ -7,7 +7,7 @@ from sheetnet.cli.terminal import progress_bar, say, say_runs
 from sheetnet.errors import SheetnetError
 from sheetnet.experiment.catalogue import WALKTHROUGH
 from sheetnet.experiment.experiment import Experiment
-from sheetnet.sheets.workbook import build, check_buildable
+from sheetnet.sheets.workbook import build_all
 
 _FOLDER = Path("workbooks")
 
@@ -16,11 +16,7 @@ def build_workbooks(name: str | None, flags: Flags, output: Path | None, force: 
     """Returns the first workbook's path."""
     with progress_bar():
         jobs = _jobs(name, flags, output)
-    # All are checked first, so that a refusal leaves every file as it was.
-    for experiment, path in jobs:
-        check_buildable(experiment, path, force)
-    with progress_bar():
-        results = [build(experiment, path, force=force) for experiment, path in jobs]
+        results = build_all(jobs, force)
     for at, ((experiment, path), result) in enumerate(zip(jobs, results, strict=True)):
         say(*[""] * (at > 0), f"{path}: {experiment.title}", *(f"  {each}" for each in experiment.choices))
         say_runs(result)

@@ -67,6 +67,16 @@ class Network:
         return range(self.positions[Parameter(layer, 0, 0)], following)
 
     @property
+    def sizes(self) -> list[int]:
+        """The inputs, then each layer's neurons."""
+        return [self.layers[0].inputs, *(layer.size for layer in self.layers)]
+
+    @property
+    def shape(self) -> str:
+        """Such as 2-2-1."""
+        return "-".join(map(str, self.sizes))
+
+    @property
     def last(self) -> int:
         """The index of the output layer."""
         return len(self.layers) - 1

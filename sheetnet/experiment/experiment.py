@@ -78,8 +78,7 @@ def assemble(settings: Settings, examples: Examples) -> Experiment:
         has_classes=bool(dataset.classes),
         stop_at_accuracy=settings.training.stop_at_accuracy,
     )
-    shape = "-".join(map(str, [len(inputs), *(layer.size for layer in shared.layers)]))
-    return Experiment(settings.title or f"A {shape} network", settings, dataset, problem, shared, start, runs)
+    return Experiment(settings.title or f"A {shared.shape} network", settings, dataset, problem, shared, start, runs)
 
 
 def _runs(settings: Settings) -> list[tuple[RunSettings, float]]:

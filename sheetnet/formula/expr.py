@@ -104,10 +104,11 @@ class Span(Expr):
     def __len__(self) -> int:
         return int(self.bottom) - int(self.top) + 1
 
-    def at(self, row: int) -> Ref:
-        """One cell of a single column. Negative rows count from the end."""
-        row %= len(self)
-        return Ref(self.sheet, int(self.top) + row, self.left, self.value[row])
+    def at(self, place: int) -> Ref:
+        """One cell, counting row after row. Negative places count from the end."""
+        width = self.right - self.left + 1
+        place %= len(self) * width
+        return Ref(self.sheet, int(self.top) + place // width, self.left + place % width, self.value[place])
 
     def rows(self, start: int, stop: int) -> "Span":
         top, width = int(self.top), self.right - self.left + 1

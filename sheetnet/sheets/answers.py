@@ -1,7 +1,7 @@
 """Landscape's second picture: what the picked network answers for every input, beside the examples."""
 
 from sheetnet.engine import quantities as q
-from sheetnet.formula.expr import Ref, Span
+from sheetnet.formula.expr import Span
 from sheetnet.formula.functions import IF, join
 from sheetnet.sheets import maps, rules, theme
 from sheetnet.sheets.fit import MOST_EXAMPLES, Fit, extent, plotted_rows
@@ -53,13 +53,13 @@ def write_regions(page: Page, picks: Picks, classes: Span, top: int, left: int) 
         for scale, coder in zip((x, y), coders, strict=True)
     )
     overlay, entries = [], []
-    for at, name in enumerate(classes.value):
+    for at in range(len(classes.value)):
         colour, marker = theme.run_colour(_CLASS_COLOURS[at % len(_CLASS_COLOURS)]), list(_MARKERS)[at % len(_MARKERS)]
         # Other classes' examples are moved off the map.
         xs = table.add_span(f"Class {at + 1}", IF(true.equals(at + 1), across, -1))
         look = Look(colour, 0, marker=marker, marker_size=14 if len(rows) < 20 else 7, marker_outline="FFFFFF")
         overlay.append(Series(source(xs), source(table.span(up)), f"class {at + 1}", look))
-        entries.append((join(f"{_MARKERS[marker]} ", Ref(classes.sheet, classes.top, classes.left + at, name)), colour))
+        entries.append((join(f"{_MARKERS[marker]} ", classes.at(at)), colour))
 
     page.section(
         "Decision regions",
@@ -77,7 +77,7 @@ def write_fit(page: Page, picks: Picks, runs: list[Judged], top: int, left: int)
     context, workings = picks.context, picks.workings
     schedule, network = context.experiment.schedule, context.experiment.network
     fit = Fit(context, workings, "Landscape: the fitted curve")
-    last_block, columns = schedule.rows - int(schedule.sizes[-1]) + 1, runs[0].sheet.columns
+    last_block, columns = schedule.rows_before(schedule.iterations) + 1, runs[0].sheet.columns
     final = [picks.fetch(last_block, columns[key]) for key in keys_of(q.WEIGHT, 0, len(network.parameters))]
     final_cells = workings.line(("Final weights", theme.COUNTER), *final, style=theme.NUMBER)[1:]
     series = []

@@ -8,7 +8,7 @@ import numpy as np
 from sheetnet import limits
 from sheetnet.engine import quantities as q
 from sheetnet.experiment.experiment import Experiment
-from sheetnet.formula.expr import Expr, Ref, Span
+from sheetnet.formula.expr import Expr, Ref
 from sheetnet.notation import Notation
 from sheetnet.sheets import rules, theme
 from sheetnet.sheets.compare_charts import cost_chart, second_chart
@@ -86,7 +86,7 @@ class Compare:
                 columns[key] = table.span(table.add(title, cells, _style(key), heading))
             page.name(f"cost_{at + 1}", columns[COST])
             curves.append(Curves(columns[COST], columns.get(ACCURACY)))
-        rules.scientific(page, Span(page.title, table.top, LEFT + 1, page.row - 1, table.next_column - 1, None))
+        rules.scientific(page, table.area(LEFT + 1))
         # The edge of a frozen column cuts through the lesson, which only a very wide table is worth.
         if table.next_column > LEFT + 2 * _ACROSS:
             page.freeze(0, LEFT)

@@ -26,16 +26,12 @@ _MOST_GRID_ROWS = 20
 Point = tuple[float, float]
 
 
-def _sizes(network: Network) -> list[int]:
-    return [network.layers[0].inputs, *(layer.size for layer in network.layers)]
-
-
 def _edges(network: Network) -> list[int]:
     return [at for at, each in enumerate(network.parameters) if each.source is not None]
 
 
 def is_drawable(network: Network) -> bool:
-    sizes = _sizes(network)
+    sizes = network.sizes
     return len(_edges(network)) <= _MOST_EDGES and max(sizes) <= _MOST_IN_LAYER and len(sizes) <= _MOST_LAYERS + 1
 
 
@@ -45,14 +41,14 @@ def is_labelled(network: Network) -> bool:
 
 def diagram_height(network: Network) -> float:
     """In points."""
-    tallest = max(_sizes(network))
+    tallest = max(network.sizes)
     return max(tallest * (_NEURON_ROOM * 2 if is_labelled(network) and tallest < 4 else _NEURON_ROOM), 130)
 
 
 def diagram(picks: Picks) -> Chart:
     context, workings = picks.context, picks.workings
     network, notation = context.experiment.network, context.notation
-    sizes, height, labelled = _sizes(network), diagram_height(network), is_labelled(network)
+    sizes, height, labelled = network.sizes, diagram_height(network), is_labelled(network)
     workings.topic("Step: the diagram")
 
     def centre(layer: int, neuron: int) -> Point:

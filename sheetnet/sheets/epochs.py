@@ -57,7 +57,7 @@ def write_epochs(
     width = max(13, max(len(name.value) + 4 for name in names) / (1 + has_classes))
     page.set_widths([MARGIN, 9, 11, *[width] * (table.next_column - LEFT)])
     page.freeze(table.header_row, LEFT * page.is_wide)
-    rules.scientific(page, Span(page.title, table.top - 1, LEFT + 2, page.row - 1, table.next_column - 1, None))
+    rules.scientific(page, table.area(LEFT + 2, top=table.top - 1))
     return curves
 
 

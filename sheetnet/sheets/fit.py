@@ -12,7 +12,7 @@ from sheetnet.sheets.context import Context, guarded
 from sheetnet.sheets.forward import Formulas, as_weights, lay_forward
 from sheetnet.sheets.page import source
 from sheetnet.sheets.scaled import Coder
-from sheetnet.sheets.workings import Workings
+from sheetnet.sheets.workings import Workings, spread_out
 from sheetnet.trace import Key, keys_of
 from sheetnet.xlsx.charts import Axis, Chart, Look, Series, Source
 
@@ -30,8 +30,7 @@ def extent(coder: Coder) -> tuple[Expr, Expr]:
 
 
 def plotted_rows(context: Context) -> np.ndarray:
-    total = context.experiment.schedule.examples
-    return np.linspace(0, total - 1, min(total, MOST_EXAMPLES)).round().astype(int)
+    return spread_out(context.experiment.schedule.examples, MOST_EXAMPLES)
 
 
 class Fit:

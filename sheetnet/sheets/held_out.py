@@ -3,7 +3,7 @@
 import numpy as np
 
 from sheetnet.engine import quantities as q
-from sheetnet.formula.expr import Expr, Ref, Span
+from sheetnet.formula.expr import Expr, Span
 from sheetnet.formula.functions import AND, COUNTIF, IF, INDEX, SQRT, SUMPRODUCT, SUMXMY2, as_percent, first_of, join
 from sheetnet.formula.printing import letters
 from sheetnet.sheets import rules, theme
@@ -117,7 +117,7 @@ def _confusion(page: Page, classes: Span, tested: list[_Tested]) -> None:
         "Rows are the true class, and columns the predicted one. Counts off the diagonal are mistakes.",
     )
     count = len(classes.value)
-    names = [Ref(classes.sheet, classes.top, classes.left + at, name) for at, name in enumerate(classes.value)]
+    names = [classes.at(at) for at in range(count)]
     across, top = max(_COLUMNS_ON_SCREEN // (count + 2), 1), page.row
     for at, test in enumerate(tested):
         page.row, left = top + at // across * (count + 2), LEFT + at % across * (count + 2)
@@ -167,7 +167,7 @@ def _answers(page: Page, context: Context, tested: list[_Tested], classes: Span 
                 answer_style(coder),
                 heading,
             )
-    block = Span(page.title, table.top, first, page.row - 1, table.next_column - 1, None)
+    block = table.area(first)
     if classes is not None:
         rules.when(page, block, f"{rules.corner(block)}<>${letters(truth.column)}{table.top}", colour=theme.BAD)
     else:

@@ -8,7 +8,7 @@ import numpy as np
 
 from sheetnet.engine import quantities as q
 from sheetnet.engine.tape import Constant, Quantity
-from sheetnet.formula.expr import Const, Expr, Operand, Ref, Span, bind
+from sheetnet.formula.expr import Const, Expr, Operand, Ref, bind
 from sheetnet.formula.functions import (
     AND,
     IF,
@@ -29,8 +29,9 @@ from sheetnet.formula.functions import (
 from sheetnet.sheets import theme
 from sheetnet.sheets.context import Context
 from sheetnet.sheets.forward import merged
+from sheetnet.sheets.page import span_of
 from sheetnet.sheets.run import RunSheet
-from sheetnet.sheets.run_columns import EXAMPLE
+from sheetnet.sheets.run_columns import EPOCH, ITERATION
 from sheetnet.sheets.table import Table
 from sheetnet.sheets.workings import Workings
 from sheetnet.trace import BATCH_SIZE, Key, Trace, keys_of
@@ -144,10 +145,8 @@ class Picks:
 
     def _fetch_values(self) -> None:
         context, workings = self.context, self.workings
-        skipped = (q.NEXT_WEIGHT, *(key.quantity for key in self.runs[0].groups[0].keys if key != EXAMPLE))
-        keys = list(
-            dict.fromkeys(key for run in self._sheet_of.values() for key in run.columns if key.quantity not in skipped)
-        )
+        columns = dict.fromkeys(key for run in self._sheet_of.values() for key in run.columns)
+        keys = [key for key in columns if key not in (ITERATION, EPOCH)]
         starts = {quantity: start for trace in self._sheet_of for quantity, start in trace.optimizer.memory}
         keys += [*(key._replace(earlier=True) for key in keys if key.quantity in starts), ONE]
         self.places: dict[Key | Constant, int] = {key: at for at, key in enumerate(keys)}
@@ -157,15 +156,7 @@ class Picks:
         kind = table.add(
             "Which row", np.array([3 if key.earlier else 1 + key.quantity.per_example for key in keys]), theme.PLAIN
         )
-        rows = Span(
-            workings.title,
-            self.top.row,
-            self.top.column,
-            self._rows[-1].row,
-            self.top.column,
-            np.array([row.value for row in self._rows]),
-        )
-        row = table.add("Row", INDEX(rows, kind), theme.PLAIN)
+        row = table.add("Row", INDEX(span_of(self._rows), kind), theme.PLAIN)
         column = table.add(
             "Column",
             self.listed(

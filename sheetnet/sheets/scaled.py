@@ -92,5 +92,5 @@ def write_scaled(page: Page | None, setup: Setup, experiment: Experiment) -> Cod
     labels, y = columns(setup.labels, "y", len(dataset.targets))
     page.set_widths(widths)
     page.freeze(table.top - 1, LEFT * page.is_wide)
-    rules.scientific(page, Span(page.title, means.row, LEFT + 1, page.row - 1, table.next_column - 1, None))
+    rules.scientific(page, table.area(LEFT + 1, top=int(means.row)))
     return Coded(features, labels, x, y)

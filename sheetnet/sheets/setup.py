@@ -35,9 +35,8 @@ class Field:
     categories: Span | None
 
     def is_category(self, typed: Expr, place: int) -> Expr:
-        listed = self.categories
-        assert listed is not None
-        name = Ref(listed.sheet, listed.top, listed.left + place, listed.value[place])
+        assert self.categories is not None
+        name = self.categories.at(place)
         # Picked from a list or pasted, 3 may arrive as a number or as text.
         return join(typed, "").equals(join(name, "")) if names_are_numbers(self.coding) else typed.equals(name)
 

@@ -10,6 +10,7 @@ from sheetnet.sheets import theme
 from sheetnet.sheets.context import guarded
 from sheetnet.sheets.forward import as_weights, examples_at, lay_forward, needed
 from sheetnet.sheets.picks import Picks
+from sheetnet.sheets.workings import spread_out
 from sheetnet.trace import Key
 
 # About the most cells that one picture may cost. Past it, the examples are sampled.
@@ -20,7 +21,7 @@ class Surface:
     """What does not depend on the varied weights is calculated once for each example, not for each point."""
 
     def __init__(self, picks: Picks, varied: list[Key]) -> None:
-        self.picks, self.context, self.varied = picks, picks.context, varied
+        self.picks, self.context = picks, picks.context
         self.loss = Key(q.LOSS, self.context.experiment.network.last)
         moving = set(varied)
         for key, formula in picks.formulas.items():
@@ -29,19 +30,16 @@ class Surface:
         fixed = dict.fromkeys(key for key in picks.formulas if key not in moving)
         uses = needed(picks.formulas, [self.loss], fixed)
         self.cells_per_example = 1 + sum(count > 1 for count in uses.values())
-        self._fixed = list(
-            dict.fromkeys(used for key in uses for used in symbols(picks.formulas[key]) if used in fixed)
-        )
-        self._fixed.sort(key=list(picks.formulas).index)
+        used = {each for key in uses for each in symbols(picks.formulas[key])}
+        self._fixed = [key for key in fixed if key in used]
 
     def prepare(self, points: int) -> None:
         """Choose as many examples as that many points can afford, and calculate their fixed part."""
-        total = self.context.experiment.schedule.examples
-        count = min(total, max(BUDGET // (points * self.cells_per_example), 8))
-        self.examples = np.linspace(0, total - 1, count).round().astype(int)
+        affordable = max(BUDGET // (points * self.cells_per_example), 8)
+        self.examples = spread_out(self.context.experiment.schedule.examples, affordable)
         self._base: dict[Key, Span] = {}
         if self._fixed:
-            table = self.picks.workings.table(count)
+            table = self.picks.workings.table(len(self.examples))
             table.add("Example", self.examples + 1, theme.COUNTER)
             known = examples_at(table, self.context, self.examples) | as_weights(self.picks.weights)
             found = lay_forward(table, self.context, self.picks.formulas, known, self._fixed)

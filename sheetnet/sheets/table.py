@@ -17,8 +17,8 @@ from sheetnet.xlsx.styles import Style
 class Table:
     """Takes the page's next rows: one for the headers, any that are `spared`, then `count` of its own."""
 
-    def __init__(self, page: Page, count: int, at: int = LEFT, spared: int = 0) -> None:
-        self.page, self.count, self.top, self.next_column = page, count, page.row + 1 + spared, at
+    def __init__(self, page: Page, count: int, spared: int = 0) -> None:
+        self.page, self.count, self.top, self.next_column = page, count, page.row + 1 + spared, LEFT
         self.header_row = page.row
         self.stamp = Stamp({OWN_ROW: np.arange(self.top, self.top + count)})
         self._slot_of = {self.stamp.rows.tobytes(): OWN_ROW}
@@ -79,6 +79,10 @@ class Table:
             assert isinstance(column, Ref)
             spans.append(Span(self.page.title, self.top, column.column, bottom, column.column, column.value))
         return side_by_side(spans) if spans[1:] else spans[0]
+
+    def area(self, left: int, top: int | None = None) -> Span:
+        """From a column to the last one so far, for a rule to cover."""
+        return Span(self.page.title, top or self.top, left, self.top + self.count - 1, self.next_column - 1, None)
 
     def add_span(self, header: Content, content: Expr | NDArray[Any], style: Style = theme.NUMBER) -> Span:
         return self.span(self.add(header, content, style))

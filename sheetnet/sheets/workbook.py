@@ -1,6 +1,7 @@
 """The sheets of a workbook, in the order that they stand in and the order that they are made in."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 from sheetnet import progress
@@ -35,14 +36,21 @@ def build(
     experiment: Experiment | str | os.PathLike[str], path: str | os.PathLike[str], *, force: bool = False
 ) -> Result:
     """Train, and write the workbook. A file that is not just as sheetnet wrote it is kept unless `force`."""
-    experiment = as_experiment(experiment)
-    check_buildable(experiment, Path(path), force)
-    result = train(experiment)
-    save(_compose(result), Path(path))
-    return result
+    return build_all([(as_experiment(experiment), Path(path))], force)[0]
 
 
-def check_buildable(experiment: Experiment, path: Path, force: bool) -> None:
+def build_all(jobs: Sequence[tuple[Experiment, Path]], force: bool) -> list[Result]:
+    """All are checked first, so that a refusal leaves every file as it was."""
+    for experiment, path in jobs:
+        _check_buildable(experiment, path, force)
+    results = []
+    for experiment, path in jobs:
+        results.append(train(experiment))
+        save(_compose(results[-1]), path)
+    return results
+
+
+def _check_buildable(experiment: Experiment, path: Path, force: bool) -> None:
     check_destination(path, force)
     if path.suffix.lower() != ".xlsx":
         raise SheetnetError(f"Cannot write {path}: a workbook's name must end in .xlsx.")

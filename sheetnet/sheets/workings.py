@@ -82,6 +82,11 @@ class Workings(Page):
         rules.scientific(self, Span(self.title, 3, LEFT + 1, last_row, last_column, None))
 
 
+def spread_out(count: int, most: int) -> Tensor:
+    """At most that many of `count` places, evenly spaced."""
+    return np.linspace(0, count - 1, min(count, most)).round().astype(int)
+
+
 def sample(count: int, most: int = _MOST_POINTS) -> Tensor:
     """Places to plot among `count`. The first few are all there, and an odd stride keeps a zigzag in view."""
     stride = -(-count // most) | 1

@@ -14,7 +14,7 @@ from sheetnet.errors import SheetnetError, count
 from sheetnet.experiment.experiment import Experiment
 from sheetnet.experiment.loading import as_experiment
 from sheetnet.files import can_name_a_file, explaining
-from sheetnet.formula.expr import Expr, Span, bind
+from sheetnet.formula.expr import Expr, bind
 from sheetnet.formula.printing import address
 from sheetnet.sheets import rules, theme
 from sheetnet.sheets.page import LEFT, MARGIN, Page
@@ -136,5 +136,5 @@ def _answer_key(sample: Handout, students: list[str], paths: list[Path], numbers
     )
     page.freeze(table.top - 1, LEFT)
     page.worksheet.page_setup.fitToWidth = -(-table.next_column // 16)
-    rules.scientific(page, Span(page.title, table.top, first_answer, page.row - 1, table.next_column - 1, None), 6)
+    rules.scientific(page, table.area(first_answer), 6)
     return book

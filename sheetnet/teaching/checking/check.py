@@ -101,11 +101,11 @@ def _layout(experiment: Experiment) -> str:
 
 def _misfit(experiment: Experiment, table: Table) -> str:
     network = experiment.network
-    shape = "-".join(map(str, [network.layers[0].inputs, *(layer.size for layer in network.layers)]))
+
     return (
         f"The table at {table.sheet}!{table.weights[0].cell(0).address} updates {count(len(table.weights), 'column')}, "
-        f"but could not be matched to a {shape} network with {count(network.trained_count, 'trained weight')} and "
-        f"{_layout(experiment)}. See that this is the right experiment."
+        f"but could not be matched to a {network.shape} network with {count(network.trained_count, 'trained weight')} "
+        f"and {_layout(experiment)}. See that this is the right experiment."
     )
 
 
